@@ -1,0 +1,35 @@
+"""Whole-slide image analysis that shows where it looked and says when not to believe it."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from napari_wsi_trust.errors import ScaleError, TrustError
+from napari_wsi_trust.files import SAMPLE_SLIDE, STARTER_MODEL
+
+if TYPE_CHECKING:
+    from napari_wsi_trust.result.types import Result
+
+__all__ = ["SAMPLE_SLIDE", "ScaleError", "TrustError", "analyze"]
+
+
+def analyze(
+    path: str | PathLike[str],
+    task: str | None = None,
+    *,
+    model: str | PathLike[str] | None = None,
+    mpp: float | None = None,
+    quick: bool = False,
+    thorough: bool = False,
+    device: str = "auto",
+) -> "Result":
+    """Analyse one slide or image and return the final result. Raises TrustError for what the caller can mend.
+
+    Without `task` the most familiar one is taken, and without `model` the starter. `mpp` overrides the file's
+    µm per pixel. `quick` stops at the first verdict, and `thorough` examines all tissue.
+    """
+    from napari_wsi_trust.analysis.effort import Effort
+    from napari_wsi_trust.analysis.pipeline import Analyzer
+
+    effort = Effort.chosen(quick=quick, thorough=thorough)
+    return Analyzer(Path(model or STARTER_MODEL), device).analyze(Path(path), task, mpp, effort)

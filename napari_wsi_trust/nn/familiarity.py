@@ -1,0 +1,26 @@
+"""Whether fields look like what a task was trained on. Evidential uncertainty cannot tell that."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Familiarity(nn.Module):
+    """Two tests on field features: which task's organ it is, and how far it is from that task's training data."""
+
+    centres: Tensor
+    whitening: Tensor
+
+    def __init__(self, features: int, tasks: int) -> None:
+        super().__init__()
+        self.organ = nn.Linear(features, tasks)
+        self.register_buffer("centres", torch.zeros(tasks, features))
+        self.register_buffer("whitening", torch.eye(features))
+
+    def organ_shares(self, fields: Tensor, area: Tensor) -> Tensor:
+        """[tasks]: the share of the tissue that looks like each task's organ."""
+        shares: Tensor = area @ self.organ(fields).softmax(-1) / area.sum()
+        return shares
+
+    def distances(self, fields: Tensor, task: int) -> Tensor:
+        """[fields]: Mahalanobis distance, scaled so that training fields lie near 1."""
+        return ((fields - self.centres[task]) @ self.whitening).square().mean(-1).sqrt()

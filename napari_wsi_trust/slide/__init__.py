@@ -1,0 +1,1 @@
+"""Pixels at a scale, coordinates and the tissue mask. No torch, no Qt."""

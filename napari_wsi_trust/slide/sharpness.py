@@ -1,0 +1,18 @@
+"""How well a field is in focus."""
+
+import numpy as np
+
+from napari_wsi_trust.slide.slide import Pixels
+
+
+def sharpness(pixels: Pixels) -> float:
+    """Contrast between neighbouring pixels over contrast four pixels apart. Stain strength cancels out.
+
+    It falls towards 0.25 as an image is blurred, and is 1 for noise.
+    """
+    green = pixels[..., 1].astype(np.float32)
+
+    def contrast(lag: int) -> float:
+        return float(np.abs(green[lag:] - green[:-lag]).mean() + np.abs(green[:, lag:] - green[:, :-lag]).mean())
+
+    return contrast(1) / max(contrast(4), 1e-6)

@@ -1,0 +1,19 @@
+import pytest
+from hypothesis import settings
+from slides import plant, write_leica
+
+import napari_wsi_trust
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def planted_slide(tmp_path_factory):
+    """Glass with one planted piece of tissue, scanned away from the slide's corner."""
+    return write_leica(tmp_path_factory.mktemp("slides") / "planted é.scn", plant())
+
+
+@pytest.fixture(scope="session")
+def planted_result(planted_slide):
+    return napari_wsi_trust.analyze(planted_slide, task="colon")

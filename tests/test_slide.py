@@ -1,0 +1,157 @@
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from slides import GLASS, MARK, SCAN, corrupt_tile, dermis, extent_of, write_tiff
+
+from napari_wsi_trust import ScaleError, TrustError
+from napari_wsi_trust.slide.geometry import Box, Grid
+from napari_wsi_trust.slide.slide import Slide
+from napari_wsi_trust.slide.tissue import TissueMask, find_tissue, tissue_in
+from napari_wsi_trust.viewer.layers import placement
+from napari_wsi_trust.viewer.pyramid import pyramid
+
+corners, sides = st.floats(0, 1e5), st.floats(50, 1e5)
+boxes = st.builds(Box, corners, corners, sides, sides)
+SQUARE = Box(2600, 1700, 320, 240)
+
+
+@pytest.fixture(scope="module")
+def square_slide(tmp_path_factory):
+    """A black square near the far corner of a pyramid whose level sizes are rounded."""
+    pixels = np.full((2051, 3001, 3), 255, np.uint8)
+    pixels[SQUARE.y : SQUARE.bottom, SQUARE.x : SQUARE.right] = 0
+    return Slide(write_tiff(tmp_path_factory.mktemp("square") / "square.tiff", pixels))
+
+
+@given(boxes, st.floats(50, 5000), st.sampled_from([2, 4, 8]), st.data())
+def test_a_grid_covers_its_box_and_its_cells_stay_in_their_fields(box, step_px, parts, data):
+    grid = Grid.covering(box, step_px)
+    assert -1e-6 <= grid.extent.right - box.right < step_px + 1e-6
+    assert -1e-6 <= grid.extent.bottom - box.bottom < step_px + 1e-6
+    row, col = data.draw(st.integers(0, grid.rows - 1)), data.draw(st.integers(0, grid.cols - 1))
+    field = grid.box(row * grid.cols + col)
+    last_cell = grid.split(parts).box(((row + 1) * parts - 1) * grid.cols * parts + (col + 1) * parts - 1)
+    assert (last_cell.right, last_cell.bottom) == pytest.approx((field.right, field.bottom))
+
+
+@given(corners, corners, st.floats(1, 4000), st.floats(0.1, 4), st.integers(0, 2000))
+def test_a_layers_pixel_edges_meet_the_slides(x, y, step_px, mpp, index):
+    def edge(settings, position):
+        return np.array(settings["translate"]) + np.array(settings["scale"]) * (np.array(position) - 0.5)
+
+    on_slide = edge(placement(mpp), (y + index * step_px, x + index * step_px))
+    assert edge(placement(mpp, x, y, step_px, step_px), (index, index)) == pytest.approx(on_slide, abs=1e-6)
+
+
+@given(st.floats(2000, 2550), st.floats(1100, 1650), st.floats(0.8, 12))
+def test_a_mark_is_read_at_its_place_at_any_scale(square_slide, x, y, step_px):
+    side = round(1000 / step_px)
+    pixels = square_slide.read(Box(x, y, side * step_px, side * step_px), side, side)
+    found = extent_of(pixels[..., 1] < 128) * step_px + [x, y, x, y]
+    # A rounded level does not say whether it was cut or stretched, which leaves up to one of its pixels in doubt.
+    doubt_px = step_px / 2 + (4 if step_px > 3.9 else 0.5)
+    assert found == pytest.approx([SQUARE.x, SQUARE.y, SQUARE.right, SQUARE.bottom], abs=doubt_px)
+
+
+@given(st.integers(0, 99), st.floats(3, 400))
+def test_shares_of_tissue_add_up_to_its_area(seed, step_px):
+    box, mask = Box(70, 30, 400, 310), np.random.default_rng(seed).random((20, 30)) < 0.4
+    shares = TissueMask(box, mask, None).shares(Grid.covering(box, step_px))
+    assert shares.sum() * step_px**2 == pytest.approx(mask.mean() * 400 * 310, rel=1e-3)
+
+
+spans = st.builds(
+    slice, st.none() | st.integers(1650, 1750), st.none() | st.integers(1690, 2100), st.none() | st.integers(1, 9)
+)
+
+
+@given(spans | st.integers(1690, 1710), st.sampled_from([slice(2590, 2610), 2600, slice(-5, None)]))
+def test_lazy_levels_index_like_arrays(square_slide, rows, cols):
+    expected = np.broadcast_to(np.uint8(255), (2051, 3001, 3)).copy()
+    expected[SQUARE.y : SQUARE.bottom, SQUARE.x : SQUARE.right] = 0
+    np.testing.assert_array_equal(pyramid(square_slide)[0][rows, cols], expected[rows, cols])
+
+
+def test_a_pyramid_halves_and_reads_nothing_until_asked(square_slide, monkeypatch):
+    monkeypatch.setattr(square_slide, "read", None)
+    assert [level[:, :, :].shape for level in pyramid(square_slide)] == [
+        (2051, 3001, 3),
+        (1026, 1501, 3),
+        (513, 751, 3),
+    ]
+
+
+def test_unscanned_glass_is_white_and_bounds_are_kept(planted_slide):
+    with Slide(planted_slide) as slide:
+        assert (slide.bounds, slide.mpp()) == (SCAN, 0.5)
+        assert slide.read(Box(0, 0, 100, 100), 10, 10).min() == 255
+
+
+def test_a_corrupt_tile_does_not_spoil_the_others(tmp_path):
+    pixels = dermis(512, 256)
+    with Slide(corrupt_tile(write_tiff(tmp_path / "a.tiff", pixels), 0)) as slide:
+        with pytest.raises(TrustError, match="cannot be decoded"):
+            slide.read(Box(0, 0, 256, 256), 256, 256)
+        np.testing.assert_array_equal(slide.read(Box(256, 0, 256, 256), 256, 256), pixels[:, 256:])
+
+
+@pytest.mark.parametrize("suffix", [".png", ".JPG", ".tif"])
+def test_a_plain_images_scale_is_asked_for_whatever_its_dpi(tmp_path, suffix):
+    Image.fromarray(dermis(300, 200)).save(tmp_path / f"a{suffix}", dpi=(20000, 20000))
+    with Slide(tmp_path / f"a{suffix}") as slide:
+        with pytest.raises(ScaleError, match="does not state its scale"):
+            slide.mpp()
+        assert (slide.width, slide.height, slide.mpp(0.5)) == (300, 200, 0.5)
+
+
+@pytest.mark.parametrize("mpp", [352.8, 264.6, 0.025])
+def test_an_implausible_scale_in_the_file_is_refused_and_can_be_overridden(tmp_path, mpp):
+    with Slide(write_tiff(tmp_path / "a.tiff", dermis(300, 300), mpp)) as slide:
+        with pytest.raises(ScaleError, match="implausible"):
+            slide.mpp()
+        assert slide.mpp(0.25) == 0.25
+
+
+@pytest.mark.parametrize("mpp", [0, -1, float("nan"), float("inf"), 1000])
+def test_an_implausible_scale_from_the_user_is_refused(square_slide, mpp):
+    with pytest.raises(ScaleError, match="implausible"):
+        square_slide.mpp(mpp)
+
+
+def test_sixteen_bit_images_are_refused_and_not_clipped_to_white(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.full((64, 64), 3000, np.uint16))
+    with pytest.raises(TrustError, match="8-bit RGB"):
+        Slide(tmp_path / "a.tif")
+
+
+def test_the_mask_finds_planted_tissue(planted_slide):
+    with Slide(planted_slide) as slide:
+        tissue = find_tissue(slide, 0.5)
+    found = extent_of(tissue.mask) * SCAN.width / tissue.mask.shape[1] + [SCAN.x, SCAN.y] * 2
+    assert found == pytest.approx([MARK.x, MARK.y, MARK.right, MARK.bottom], abs=16)
+
+
+@pytest.mark.parametrize("ink", [(20, 130, 70), (20, 70, 190), (25, 25, 28)])
+def test_the_mask_keeps_pale_tissue_and_leaves_ink_out(ink):
+    thumbnail = np.full((100, 300, 3), GLASS, np.uint8)
+    thumbnail[:, :80] = dermis(80, 100)
+    thumbnail[:, 100:180] = GLASS - 0.3 * (GLASS - dermis(80, 100).astype(float))
+    thumbnail[:, 230:250] = ink
+    mask = tissue_in(thumbnail, 8)
+    assert mask[:, :80].mean() > 0.95
+    assert mask[:, 100:180].mean() > 0.8
+    assert not mask[:, 200:].any()
+
+
+def test_an_image_without_glass_is_all_tissue_and_noisy_glass_is_none():
+    assert tissue_in(dermis(200, 200), 4).mean() > 0.95
+    assert not tissue_in(np.random.default_rng(0).normal(235, 2, (200, 200, 3)).astype(np.uint8), 4).any()
+
+
+def test_on_a_dark_field_tissue_is_what_shines():
+    thumbnail = np.full((100, 100, 3), 3, np.uint8)
+    thumbnail[20:50, 30:70] = (5, 10, 120)
+    assert extent_of(tissue_in(thumbnail, 8)).tolist() == [30, 20, 70, 50]
