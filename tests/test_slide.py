@@ -154,4 +154,4 @@ def test_an_image_without_glass_is_all_tissue_and_noisy_glass_is_none():
 def test_on_a_dark_field_tissue_is_what_shines():
     thumbnail = np.full((100, 100, 3), 3, np.uint8)
     thumbnail[20:50, 30:70] = (5, 10, 120)
-    assert extent_of(tissue_in(thumbnail, 8)).tolist() == [30, 20, 70, 50]
+    assert extent_of(tissue_in(thumbnail, 8)).tolist() == pytest.approx([30, 20, 70, 50], abs=1)

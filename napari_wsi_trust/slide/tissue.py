@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 from skimage.filters import threshold_otsu
-from skimage.morphology import remove_small_holes, remove_small_objects
+from skimage.morphology import remove_small_objects
 
 from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.slide.slide import Pixels, Slide
@@ -15,8 +15,9 @@ from napari_wsi_trust.slide.slide import Pixels, Slide
 THUMBNAIL_FINEST_MPP, THUMBNAIL_LONGEST_PX = 4.0, 1536
 # Grey levels away from the glass. Otsu alone would split noise on an empty slide, and strong from weak stain
 # on a full one, so its threshold is kept in this range.
-CONTRAST_RANGE = (12, 24)
+CONTRAST_RANGE = (10, 18)
 DIMMEST_GLASS, BRIGHTEST_DARK_FIELD = 180, 25
+INK_RIM_PX = 16
 LARGEST_HOLE_UM2, LARGEST_SPECK_UM2 = 20_000, 1_000
 
 
@@ -53,25 +54,36 @@ def find_tissue(slide: Slide, mpp: float) -> TissueMask:
 
 
 def tissue_in(thumbnail: Pixels, mpp: float) -> NDArray[np.bool_]:
-    red, green, blue = np.moveaxis(thumbnail, -1, 0).astype(np.int16)
-    brightest, dimmest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
-    if np.quantile(brightest, 0.95) < DIMMEST_GLASS and np.median(brightest) < BRIGHTEST_DARK_FIELD:
-        contrast, ink = brightest - int(np.quantile(brightest, 0.25)), np.zeros(red.shape, bool)  # Fluorescence
-    else:
-        glass = _glass_colour(thumbnail[(dimmest >= DIMMEST_GLASS) & (brightest - dimmest <= 15)], red.size)
-        contrast = np.maximum(np.maximum(glass[0] - red, glass[1] - green), glass[2] - blue)
-        is_black = (brightest < 70) & (brightest - dimmest < 15)
-        is_green_or_blue = (green - red > 30) & (dimmest < 150)  # H&E and DAB absorb green at least as much as red.
-        # Only broad strokes count as ink; single nuclei can have its colour.
-        ink = ndimage.binary_dilation(
-            ndimage.binary_erosion(is_black | is_green_or_blue, iterations=2, border_value=1), iterations=4
-        )
+    contrast, ink = _contrast_and_ink(thumbnail)
+    contrast = ndimage.uniform_filter(contrast, 3)
     stained = contrast > np.clip(threshold_otsu(contrast), *CONTRAST_RANGE)
-    filled = remove_small_holes(np.pad(stained, 1), max_size=min(int(LARGEST_HOLE_UM2 / mpp**2), sum(red.shape)))[
-        1:-1, 1:-1
-    ]
-    mask: NDArray[np.bool_] = remove_small_objects(filled & ~ink, max_size=int(LARGEST_SPECK_UM2 / mpp**2))
-    return mask
+    # Glass that reaches the image's edge is no hole, however small the image.
+    holes = ndimage.binary_fill_holes(stained) & ~stained
+    small_holes = holes & ~remove_small_objects(holes, max_size=int(LARGEST_HOLE_UM2 / mpp**2))
+    return np.asarray(remove_small_objects((stained | small_holes) & ~ink, max_size=int(LARGEST_SPECK_UM2 / mpp**2)))
+
+
+def _contrast_and_ink(thumbnail: Pixels) -> tuple[NDArray[np.int16], NDArray[np.bool_]]:
+    """How far each pixel is from the glass, in grey levels, and where pen strokes are."""
+    red, green, blue = np.moveaxis(thumbnail, -1, 0).astype(np.int16, order="C")
+    brightest, dimmest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    if np.median(brightest) < BRIGHTEST_DARK_FIELD:  # Fluorescence
+        return brightest - int(np.quantile(brightest, 0.25)), np.zeros(red.shape, bool)
+    is_grey = brightest - dimmest <= 15
+    glass = _glass_colour(thumbnail[is_grey & (dimmest >= DIMMEST_GLASS)], red.size)
+    absorbed = np.stack([glass[0] - red, glass[1] - green, glass[2] - blue])
+    # Haematoxylin, eosin and DAB all absorb more green than they do of either red or blue.
+    contrast, tint = absorbed.max(0).clip(0), absorbed[1] - absorbed.min(0)
+    if np.array_equal(brightest, dimmest):  # A grey image has no colour to go by.
+        return contrast, np.zeros(red.shape, bool)
+    # Single nuclei can be as dark or as blue as ink, so only broad strokes count.
+    is_black = (brightest < 50) & (red >= blue - 5) & is_grey
+    is_green_or_blue = (green - red > 30) & ((green >= blue) | (2 * red < green))
+    strokes = ndimage.minimum_filter(is_black | is_green_or_blue, 3)
+    could_be_rim = (contrast > CONTRAST_RANGE[0]) & ((5 * tint < contrast) | (green - red > 10))
+    ink = ndimage.binary_dilation(strokes, iterations=INK_RIM_PX, mask=could_be_rim)
+    # Shadows and the coverslip's edge are darker than glass too, but have no tint.
+    return np.minimum(contrast, 3 * tint), ndimage.maximum_filter(ink, 5)
 
 
 def _glass_colour(pale_grey: Pixels, all_pixels: int) -> list[int]:

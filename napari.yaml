@@ -1,0 +1,1 @@
+napari_wsi_trust/napari.yaml

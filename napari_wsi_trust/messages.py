@@ -1,0 +1,48 @@
+"""What the viewer and its worker process send each other, over pipes that only the two of them hold."""
+
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_wsi_trust.analysis.effort import Effort
+from napari_wsi_trust.result.types import Update
+
+LENGTH_BYTES = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    slide: Path
+    mpp: float
+    model: Path
+    task: str | None
+    effort: Effort
+    device: str
+
+
+@dataclass(frozen=True)
+class Request:
+    """Ends whatever the worker is doing and, given a job, starts that."""
+
+    number: int
+    job: Job | None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """To the request with this number. Text is the reason for a failure."""
+
+    number: int
+    content: Update | str
+
+
+@dataclass(frozen=True)
+class Devices:
+    """Sent once, at the start: each device's name by its id, best first."""
+
+    names: dict[str, str]
+
+
+def framed(message: Request | Reply | Devices) -> bytes:
+    body = pickle.dumps(message)
+    return len(body).to_bytes(LENGTH_BYTES) + body

@@ -1,0 +1,25 @@
+name: napari-wsi-trust
+display_name: WSI Trust
+contributions:
+  commands:
+    - id: napari-wsi-trust.read
+      python_name: napari_wsi_trust.viewer.reader:get_reader
+      title: Open a slide or a result
+    - id: napari-wsi-trust.analyze
+      python_name: napari_wsi_trust.viewer.dock:AnalyzeDock
+      title: Analyze a slide
+    - id: napari-wsi-trust.sample
+      python_name: napari_wsi_trust.viewer.reader:read_sample
+      title: Open the sample slide
+  readers:
+    - command: napari-wsi-trust.read
+      filename_patterns:
+        ["*.svs", "*.ndpi", "*.vms", "*.vmu", "*.scn", "*.mrxs", "*.svslide", "*.bif", "*.czi", "*.dcm", "*.avs",
+         "*.png", "*.jpg", "*.jpeg", "*.tif", "*.tiff", "*.trust.h5"]
+  widgets:
+    - command: napari-wsi-trust.analyze
+      display_name: Analyze
+  sample_data:
+    - command: napari-wsi-trust.sample
+      key: skin
+      display_name: Skin (H&E)

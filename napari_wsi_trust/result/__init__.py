@@ -1,0 +1,1 @@
+"""What an analysis found, and its file. No torch, no Qt."""

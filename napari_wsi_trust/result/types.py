@@ -1,0 +1,150 @@
+"""The immutable values that an analysis streams."""
+
+from dataclasses import asdict, dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_wsi_trust.slide.geometry import Box, Grid
+from napari_wsi_trust.wording import either
+
+
+class Status(StrEnum):
+    SUPPORTED = "supported"
+    REVIEW = "review"
+    UNFAMILIAR = "unfamiliar"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlideRecord:
+    path: Path
+    fingerprint: str
+    mpp: float
+    #: The scanned part of the glass. The thumbnail is stretched over it.
+    bounds: Box
+    thumbnail: NDArray[np.uint8]
+    #: Which squares of `tissue_grid` are tissue. The grid cuts every magnification's cells evenly.
+    tissue: NDArray[np.bool_]
+    tissue_grid: Grid
+
+
+@dataclass(frozen=True, kw_only=True)
+class Magnification:
+    """One branch's opinion of the slide, and its maps over `grid`. The maps hold NaN where it did not look."""
+
+    mpp: float
+    #: The share of the tissue examined.
+    coverage: float
+    belief: dict[str, float]
+    uncertainty: float
+    grid: Grid
+    #: [rows, cols], as a multiple of what even attention over the examined tissue would give.
+    attention_map: NDArray[np.float32]
+    #: [rows, cols, terms], from each cell on its own.
+    belief_map: NDArray[np.float32]
+
+    @property
+    def uncertainty_map(self) -> NDArray[np.float32]:
+        return np.asarray(1 - self.belief_map.sum(-1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Patch:
+    """A field that NMS-PS chose to zoom into, with the branch's opinion of it alone."""
+
+    x: int
+    y: int
+    size: int
+    mpp: float
+    #: Its share of all attention at the magnification that chose it.
+    attention: float
+    term: str
+    uncertainty: float
+
+    @property
+    def box(self) -> Box:
+        return Box(self.x, self.y, self.size, self.size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What can be drawn on the slide. It exists before there is a verdict."""
+
+    slide: SlideRecord
+    magnifications: tuple[Magnification, ...]
+    patches: tuple[Patch, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Findings):
+    task: str
+    task_was_guessed: bool
+    term: str
+    negative_terms: tuple[str, ...]
+    status: Status
+    reasons: tuple[str, ...]
+    #: The decoder's, in the order of the task's terms.
+    probabilities: dict[str, float]
+    #: Of all magnifications, fused.
+    belief: dict[str, float]
+    uncertainty: float
+    conflict: float
+    router_weights: dict[str, float]
+    assigned_weights: dict[str, float]
+    #: True while the analysis is still looking.
+    provisional: bool
+    seconds: float
+    model: str
+    model_digest: str
+    device: str
+    version: str
+
+    @property
+    def headline(self) -> str:
+        """A negative names what was not found: the model cannot rule out anything else."""
+        if self.term in self.negative_terms:
+            return f"No {either([term for term in self.probabilities if term not in self.negative_terms])} found"
+        return self.term[0].upper() + self.term[1:]
+
+    def stopped(self) -> Self:
+        """This result as the last one, for an analysis that was cut short."""
+        if not self.provisional:
+            return self
+        status = Status.REVIEW if self.status is Status.SUPPORTED else self.status
+        reasons = (*self.reasons, "The analysis was stopped before it had finished.")
+        return replace(self, provisional=False, status=status, reasons=reasons)
+
+    def summary(self) -> dict[str, Any]:
+        """The object that `wsi-trust analyze --json` prints."""
+        return {
+            "slide": self.slide.path.name,
+            "path": str(self.slide.path),
+            "task": self.task,
+            "term": self.term,
+            "status": self.status.value,
+            "reasons": list(self.reasons),
+            "probabilities": dict(self.probabilities),
+            "uncertainty": self.uncertainty,
+            "conflict": self.conflict,
+            "magnifications": [
+                {"mpp": m.mpp, "uncertainty": m.uncertainty, "coverage": m.coverage} for m in self.magnifications
+            ],
+            "router_weights": dict(self.router_weights),
+            "assigned_weights": dict(self.assigned_weights),
+            "patches": [asdict(patch) for patch in self.patches],
+            "seconds": round(self.seconds, 2),
+        }
+
+
+@dataclass(frozen=True)
+class Update:
+    """One item of an analysis's stream. The last one carries the final Result."""
+
+    stage: str
+    done: int = 0
+    #: 0 where the stage's length is not known.
+    total: int = 0
+    findings: Findings | None = None

@@ -1,0 +1,1 @@
+"""From a cohort sheet to a model."""

@@ -1,0 +1,1 @@
+"""The napari side. Nothing here may import torch: inference runs in the worker process."""

@@ -1,0 +1,116 @@
+"""The dock's small drawings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from qtpy.QtCore import QRectF, Qt
+from qtpy.QtGui import QColor, QLinearGradient, QPainter, QPaintEvent
+from qtpy.QtWidgets import QLabel, QWidget
+
+from napari_wsi_trust.result.maps import NOT_EXAMINED, PATCH_COLOUR, ColourScale, Rgb
+
+LEFT, CENTRE, RIGHT = (
+    side | Qt.AlignmentFlag.AlignVCenter
+    for side in (Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignHCenter, Qt.AlignmentFlag.AlignRight)
+)
+GAP_PX = 5
+
+
+def plain_label(text: str = "", style: str = "") -> QLabel:
+    """Qt would otherwise read markup in a user's terms and file names."""
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    label.setMinimumWidth(1)
+    label.setStyleSheet(style)
+    return label
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    #: Shares of the full width, and their colours.
+    parts: Sequence[tuple[float, Rgb]]
+    figure: str
+
+
+class Drawing(QWidget):
+    """A widget that is a number of text lines high."""
+
+    @property
+    def line_px(self) -> int:
+        return int(self.fontMetrics().height()) + 3
+
+    def write(self, painter: QPainter, x: float, line: int, width: float, align: Qt.AlignmentFlag, text: str) -> None:
+        painter.setPen(self.palette().color(self.foregroundRole()))
+        shown = self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, int(width))
+        painter.drawText(QRectF(x, line * self.line_px, width, self.line_px), align, shown)
+
+    def strip(self, x: float, line: int, width: float) -> QRectF:
+        return QRectF(x, line * self.line_px + 3, width, self.line_px - 6)
+
+    def key(self, painter: QPainter, line: int, entries: Sequence[tuple[str, Rgb]]) -> None:
+        x, swatch_px = 0.0, self.line_px - 6
+        for text, colour in entries:
+            painter.fillRect(self.strip(x, line, swatch_px), QColor(*colour))
+            self.write(painter, x + swatch_px + GAP_PX, line, self.width() - x, LEFT, text)
+            x += swatch_px + 4 * GAP_PX + self.fontMetrics().horizontalAdvance(text)
+
+
+class BarChart(Drawing):
+    """Labelled bars, each with its parts end to end or, if `paired`, one above the other."""
+
+    def __init__(self, key: Sequence[tuple[str, Rgb]] = (), *, paired: bool = False) -> None:
+        super().__init__()
+        self.rows: Sequence[Row] = ()
+        self._key, self._paired = key, paired
+
+    def set_rows(self, rows: Sequence[Row]) -> None:
+        self.rows = rows
+        self.setAccessibleDescription("; ".join(f"{row.label} {row.figure}" for row in rows))
+        self.setFixedHeight((len(rows) + bool(self._key)) * self.line_px)
+        self.update()
+
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        if not self.rows:
+            return
+        measure = self.fontMetrics().horizontalAdvance
+        label_px = min(max(measure(row.label) for row in self.rows) + GAP_PX, 0.55 * self.width())
+        figure_px = max(measure(row.figure) for row in self.rows) + GAP_PX
+        bar_px = self.width() - label_px - figure_px - GAP_PX
+        painter = QPainter(self)
+        for line, row in enumerate(self.rows):
+            self.write(painter, 0, line, label_px, LEFT, row.label)
+            self.write(painter, self.width() - figure_px, line, figure_px, RIGHT, row.figure)
+            track = self.strip(label_px + GAP_PX, line, bar_px)
+            painter.fillRect(track, QColor(128, 128, 128, 45))
+            x, y, height = track.x(), track.y(), track.height() / (len(row.parts) if self._paired else 1)
+            for share, colour in row.parts:
+                painter.fillRect(QRectF(x, y, share * bar_px, height), QColor(*colour))
+                x, y = (x, y + height) if self._paired else (x + share * bar_px, y)
+        self.key(painter, len(self.rows), self._key)
+        painter.end()
+
+
+class Legend(Drawing):
+    def __init__(self) -> None:
+        super().__init__()
+        self.scale: ColourScale | None = None
+
+    def set_scale(self, scale: ColourScale | None) -> None:
+        self.scale = scale
+        self.setFixedHeight(3 * self.line_px if scale else 0)
+        self.update()
+
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        if self.scale is None:
+            return
+        gradient = QLinearGradient(0, 0, self.width(), 0)
+        for stop, colour in enumerate(self.scale.colours):
+            gradient.setColorAt(stop / (len(self.scale.colours) - 1), QColor(*colour))
+        painter = QPainter(self)
+        painter.fillRect(self.strip(0, 0, self.width()), gradient)
+        for align, tick in zip((LEFT, CENTRE, RIGHT), self.scale.ticks, strict=True):
+            self.write(painter, 0, 1, self.width(), align, tick)
+        self.key(painter, 2, [("not examined", NOT_EXAMINED), ("patches, 1 is first", PATCH_COLOUR)])
+        painter.end()

@@ -1,0 +1,79 @@
+"""The dock's end of the worker process."""
+
+import pickle
+import sys
+
+from qtpy.QtCore import QCoreApplication, QObject, QProcess, Signal
+
+from napari_wsi_trust.messages import LENGTH_BYTES, Devices, Job, Request, framed
+from napari_wsi_trust.result.types import Result
+
+
+class WorkerClient(QObject):
+    """Runs one job at a time, and passes on only the current job's replies."""
+
+    devices_found = Signal(object)
+    updated = Signal(object)
+    failed = Signal(str)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.is_busy = False
+        self._number = 0
+        self._received = bytearray()
+        self.process = QProcess(self)
+        self.process.setProcessChannelMode(QProcess.ProcessChannelMode.ForwardedErrorChannel)
+        self.process.readyReadStandardOutput.connect(self._receive)
+        self.process.stateChanged.connect(self._notice_end)
+        QCoreApplication.instance().aboutToQuit.connect(self.shut_down)
+
+    def start(self) -> None:
+        if self.process.state() == QProcess.ProcessState.NotRunning:
+            self._received.clear()
+            # -P keeps the working folder, which may hold anything, off the import path.
+            self.process.start(sys.executable, ["-P", "-m", "napari_wsi_trust.worker"])
+
+    def run(self, job: Job) -> None:
+        self.is_busy = True
+        self.start()
+        self._send(job)
+
+    def stop(self) -> None:
+        if self.is_busy:
+            self.is_busy = False
+            self._send(None)
+
+    def shut_down(self) -> None:
+        self.is_busy = False
+        self.process.kill()
+        self.process.waitForFinished()
+
+    def _send(self, job: Job | None) -> None:
+        self._number += 1
+        self.process.write(framed(Request(self._number, job)))
+
+    def _receive(self) -> None:
+        self._received += self.process.readAllStandardOutput().data()
+        while len(self._received) >= (end := LENGTH_BYTES + int.from_bytes(self._received[:LENGTH_BYTES])):
+            message = pickle.loads(self._received[LENGTH_BYTES:end])
+            del self._received[:end]
+            if isinstance(message, Devices):
+                self.devices_found.emit(message.names)
+            elif message.number != self._number:
+                continue
+            elif isinstance(message.content, str):
+                self._fail(message.content)
+            else:
+                findings = message.content.findings
+                self.is_busy = not isinstance(findings, Result) or findings.provisional
+                self.updated.emit(message.content)
+
+    def _notice_end(self, state: QProcess.ProcessState) -> None:
+        if state == QProcess.ProcessState.NotRunning and self.is_busy:
+            self._fail(
+                "The analysis process ended unexpectedly, perhaps for lack of memory; click Analyze to try again."
+            )
+
+    def _fail(self, reason: str) -> None:
+        self.is_busy = False
+        self.failed.emit(reason)

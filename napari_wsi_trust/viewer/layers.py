@@ -1,0 +1,111 @@
+"""Slides and findings as napari layer data. The only place that knows napari's coordinates."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_wsi_trust.errors import ScaleError
+from napari_wsi_trust.result.maps import OVERLAY_OPACITY, PATCH_COLOUR, overlays
+from napari_wsi_trust.result.types import Findings, Result
+from napari_wsi_trust.slide.slide import Slide
+from napari_wsi_trust.viewer.pyramid import pyramid
+
+LayerData = tuple[Any, dict[str, Any], str]
+
+# Keys in a layer's metadata.
+SUBJECT, OVERLAY_OF, OVERLAY_NAME = "wsi_trust_subject", "wsi_trust_overlay_of", "wsi_trust_overlay_name"
+PATCHES = "patches"
+
+
+@dataclass(eq=False)
+class Subject:
+    """An open slide and what is known of it. It lives in its layer's metadata."""
+
+    path: Path
+    #: None until the file or the user gives a plausible one.
+    mpp: float | None
+    result: Result | None = None
+    #: Why a result's thumbnail stands in for its slide, if it does.
+    missing: str | None = None
+
+    @classmethod
+    def of(cls, slide: Slide) -> "Subject":
+        with suppress(ScaleError):
+            return cls(slide.path.resolve(), slide.mpp())
+        return cls(slide.path.resolve(), None)
+
+
+def placement(
+    mpp: float | None, x: float = 0, y: float = 0, step_x_px: float = 1, step_y_px: float = 1
+) -> dict[str, Any]:
+    """Layer settings for an image whose corner is at (x, y) and whose pixels span the given level-0 pixels.
+
+    napari puts whole numbers at pixel centres and we at their corners, hence the half pixels.
+    """
+    unit = mpp or 1.0
+    return {
+        "scale": (step_y_px * unit, step_x_px * unit),
+        "translate": ((y + (step_y_px - 1) / 2) * unit, (x + (step_x_px - 1) / 2) * unit),
+        "units": ("um", "um") if mpp else ("pixel", "pixel"),
+    }
+
+
+def slide_layer(slide: Slide, subject: Subject) -> LayerData:
+    levels = pyramid(slide)
+    is_multiscale = len(levels) > 1
+    settings = _slide_settings(subject) | placement(subject.mpp) | {"multiscale": is_multiscale}
+    return levels if is_multiscale else np.asarray(levels[0]), settings, "image"
+
+
+def thumbnail_layer(result: Result, subject: Subject) -> LayerData:
+    box, thumbnail = result.slide.bounds, result.slide.thumbnail
+    where = placement(subject.mpp, box.x, box.y, box.width / thumbnail.shape[1], box.height / thumbnail.shape[0])
+    return thumbnail, _slide_settings(subject) | where | {"name": f"{subject.path.name} (thumbnail)"}, "image"
+
+
+def _slide_settings(subject: Subject) -> dict[str, Any]:
+    return {
+        "name": subject.path.name,
+        "rgb": True,
+        "contrast_limits": (0, 255),
+        "interpolation2d": "linear",
+        "metadata": {SUBJECT: subject},
+    }
+
+
+def overlay_layers(findings: Findings, subject: Subject) -> list[LayerData]:
+    """The maps, of which only the first is visible, then the patches."""
+
+    def named(name: str) -> dict[str, Any]:
+        return {"name": name, "metadata": {OVERLAY_OF: subject, OVERLAY_NAME: name}}
+
+    grid = findings.slide.tissue_grid
+    look = {"rgb": True, "opacity": OVERLAY_OPACITY, "interpolation2d": "nearest"}
+    look |= placement(subject.mpp, grid.x, grid.y, grid.step_px, grid.step_px)
+    layers: list[LayerData] = [
+        (overlay.rgba(findings.slide), named(overlay.name) | look | {"visible": index == 0}, "image")
+        for index, overlay in enumerate(overlays(findings))
+    ]
+    if findings.patches:
+        corners = [np.array(patch.box.clipped(findings.slide.bounds).corners()) for patch in findings.patches]
+        colour = [channel / 255 for channel in PATCH_COLOUR]
+        shapes = {
+            "shape_type": "rectangle",
+            "face_color": "transparent",
+            "edge_color": [colour],
+            "edge_width": findings.patches[0].size / 50,
+            "opacity": 1,
+            "features": {
+                "rank": list(range(1, len(corners) + 1)),
+                "term": [patch.term for patch in findings.patches],
+                "uncertainty": [round(patch.uncertainty, 2) for patch in findings.patches],
+            },
+            "text": {"string": "{rank}", "color": "black", "size": 13},
+        }
+        layers.append(
+            ([xy[:, ::-1] - 0.5 for xy in corners], named(PATCHES) | shapes | placement(subject.mpp), "shapes")
+        )
+    return layers

@@ -1,0 +1,59 @@
+"""napari's reader for slides, plain images and result files."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import napari
+
+from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.files import SAMPLE_SLIDE
+from napari_wsi_trust.result.store import RESULT_SUFFIX, load_result, with_slide_at
+from napari_wsi_trust.result.types import Result
+from napari_wsi_trust.slide.formats import SLIDE_SUFFIXES, fingerprint
+from napari_wsi_trust.slide.slide import Slide
+from napari_wsi_trust.viewer.layers import LayerData, Subject, overlay_layers, slide_layer, thumbnail_layer
+
+PLUGIN, DOCK = "napari-wsi-trust", "Analyze"
+
+
+def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
+    is_ours = not isinstance(path, list) and str(path).lower().endswith((*SLIDE_SUFFIXES, RESULT_SUFFIX))
+    return _read_for_napari if is_ours else None
+
+
+def read_sample() -> list[LayerData]:
+    return _read_for_napari(str(SAMPLE_SLIDE))
+
+
+def _read_for_napari(path: str) -> list[LayerData]:
+    layers = read(Path(path))
+    # A reader can return only layers, but a slide needs its scale bar and a result its verdict.
+    if viewer := napari.current_viewer():
+        viewer.canvas.overlays.scale_bar.visible = True
+        if path.lower().endswith(RESULT_SUFFIX):
+            viewer.window.add_plugin_dock_widget(PLUGIN, DOCK)
+    return layers
+
+
+def read(path: Path) -> list[LayerData]:
+    if not path.name.lower().endswith(".h5"):
+        slide = Slide(path)
+        return [slide_layer(slide, Subject.of(slide))]
+    result = load_result(path)
+    try:
+        return result_on_slide(result, result.slide.path)
+    except (TrustError, OSError) as error:
+        name = result.slide.path.name
+        moved = f"{name} is no longer where it was analysed, so a thumbnail is shown."
+        subject = Subject(
+            result.slide.path, result.slide.mpp, result, str(error) if result.slide.path.exists() else moved
+        )
+        return [thumbnail_layer(result, subject), *overlay_layers(result, subject)]
+
+
+def result_on_slide(result: Result, slide_path: Path) -> list[LayerData]:
+    if fingerprint(slide_path) != result.slide.fingerprint:
+        raise TrustError(f"{slide_path.name} is not the slide that this result is of; locate the original.")
+    slide, located = Slide(slide_path), with_slide_at(result, slide_path.resolve())
+    subject = Subject(located.slide.path, located.slide.mpp, located)
+    return [slide_layer(slide, subject), *overlay_layers(located, subject)]

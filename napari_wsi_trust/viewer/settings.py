@@ -1,0 +1,81 @@
+"""The dock's choices: scale, model, task, how far to look, and device."""
+
+from pathlib import Path
+
+from magicgui.widgets import ComboBox, Container, LineEdit, PushButton
+
+from napari_wsi_trust.analysis.effort import Effort
+from napari_wsi_trust.errors import ScaleError
+from napari_wsi_trust.files import STARTER_MODEL
+from napari_wsi_trust.messages import Job
+from napari_wsi_trust.nn.config import read_config
+
+EFFORTS = [
+    ("until sure", Effort.NORMAL),
+    ("quick: first verdict", Effort.QUICK),
+    ("thorough: all tissue", Effort.THOROUGH),
+]
+GUESS = ""
+
+
+class Settings:
+    def __init__(self) -> None:
+        self.scale = LineEdit(
+            label="Scale", tooltip="µm per pixel at full resolution: about 0.25 for 40x, 0.5 for 20x."
+        )
+        self.scale.native.setPlaceholderText("µm per pixel")
+        self.model = ComboBox(choices=[("starter", STARTER_MODEL)])
+        self.browse = PushButton(text="Other…", tooltip="Choose a folder that `wsi-trust train` wrote.")
+        self.task = ComboBox(label="Task", tooltip="The organ, as the model names it.")
+        self.effort = ComboBox(label="Look", choices=EFFORTS, tooltip="How much tissue to examine at high power.")
+        self.device = ComboBox(label="Device", choices=[("best available", "auto")])
+        model_row = Container(widgets=[self.model, self.browse], layout="horizontal", labels=False, label="Model")
+        self.form = Container(widgets=[self.scale, model_row, self.task, self.effort, self.device])
+        for container in (model_row, self.form):
+            container.margins = (0, 0, 0, 0)
+            container.native.layout().setSpacing(3)
+        self._tasks = {STARTER_MODEL: _task_names(STARTER_MODEL)}
+        self.model.changed.connect(self._list_tasks)
+        self._list_tasks()
+
+    def add_model(self, folder: Path) -> None:
+        self._tasks[folder] = _task_names(folder)
+        self.model.choices = [("starter" if path == STARTER_MODEL else str(path.name), path) for path in self._tasks]
+        self.model.value = folder
+        self._list_tasks()
+
+    def _list_tasks(self) -> None:
+        self.task.choices = [("guess the organ", GUESS), *((name, name) for name in self._tasks[self.model.value])]
+
+    def choose_task(self, name: str) -> None:
+        if name in self.task.choices:
+            self.task.value = name
+
+    def list_devices(self, names: dict[str, str]) -> None:
+        best, *others = names.items()
+        self.device.choices = [(best[1], "auto"), *((f"{name} [{device}]", device) for device, name in others)]
+
+    def show_scale(self, mpp: float | None) -> None:
+        self.scale.value = _scale_text(mpp)
+
+    def typed_scale(self, current: float | None) -> float | None:
+        """What the user typed, or `current` with all its digits if they typed nothing new."""
+        text = self.scale.value.strip()
+        if text in ("", _scale_text(current)):
+            return current
+        try:
+            return float(text.removesuffix("µm/px").replace(",", "."))
+        except ValueError:
+            raise ScaleError(f"{text!r} is not a scale; enter the µm per pixel as a number, such as 0.5.") from None
+
+    def job(self, slide: Path, mpp: float) -> Job:
+        task, effort = self.task.value or None, Effort(self.effort.value)
+        return Job(slide=slide, mpp=mpp, model=self.model.value, task=task, effort=effort, device=self.device.value)
+
+
+def _task_names(model: Path) -> list[str]:
+    return [task.name for task in read_config(model).tasks]
+
+
+def _scale_text(mpp: float | None) -> str:
+    return f"{mpp:.4g} µm/px" if mpp else ""
