@@ -28,16 +28,23 @@ class MECFormer(nn.Module):
         self.encoder = nn.Sequential(*(NystromLayer(width, heads, DROPOUT) for _ in range(layers)))
         self.decoder = TermDecoder(vocabulary, width, heads, layers, DROPOUT)
 
+    def forward(self, fields: Tensor, task: int) -> tuple[Tensor, Tensor]:
+        """Log-likelihoods [bags, terms] and router logits, for bags [bags, fields, features].
+
+        Only the task's own terms are scored, so no invalid one can come out.
+        """
+        terms = self._task_terms[task]
+        projected, logits = self.experts(fields, task)
+        encoded = self.encoder(projected).repeat_interleave(len(terms), dim=0)
+        return self.decoder.log_likelihood(terms.repeat(len(fields), 1), encoded).reshape(len(fields), -1), logits
+
     def loss(self, fields: Tensor, task: int, truth: Tensor) -> Tensor:
-        """Mean next-word cross-entropy for bags [bags, fields, features] and their terms' indices [bags]."""
-        terms = self._task_terms[task][truth]
-        projected, _ = self.experts(fields, task)
-        return -self.decoder.log_likelihood(terms, self.encoder(projected)).sum() / (terms[:, 1:] != PAD).sum()
+        """Mean next-word cross-entropy, given each bag's probabilities [bags, terms] of the task's terms."""
+        words = (self._task_terms[task][:, 1:] != PAD).sum(-1)
+        log_likelihoods, _ = self.forward(fields, task)
+        return -(truth * log_likelihoods).sum() / (truth * words).sum()
 
     def decode(self, fields: Tensor, task: int) -> Decoding:
-        """Score only the task's own terms for one bag [fields, features], so no invalid term can come out."""
-        terms = self._task_terms[task]
-        projected, logits = self.experts(fields[None], task)
-        encoded = self.encoder(projected).expand(len(terms), -1, -1)
-        before, after = (routed_weights(logits[0], task, gamma) for gamma in (1, GAMMA))
-        return Decoding(self.decoder.log_likelihood(terms, encoded), before, after)
+        """For one bag [fields, features]."""
+        [log_likelihoods], [logits] = self.forward(fields[None], task)
+        return Decoding(log_likelihoods, routed_weights(logits, task, 1), routed_weights(logits, task, GAMMA))

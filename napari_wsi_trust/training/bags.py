@@ -14,12 +14,12 @@ LEAST_TERM_SHARE = 0.1
 MOST_BAGS = 48
 
 
-def field_labels(fields: Fields, negatives: Sequence[int]) -> Tensor:
+def field_labels(fields: Fields, negatives: Sequence[int], least_share: float = LEAST_TERM_SHARE) -> Tensor:
     """Each field's term. A finding outranks any amount of negative tissue, and a trace of one is UNLABELLED."""
     shares = fields.terms.mean(-2)
     findings = shares.index_fill(-1, torch.tensor(negatives, dtype=torch.long), 0)
     share, term = torch.where(findings.sum(-1, keepdim=True) > 0, findings, shares).max(-1)
-    return term.masked_fill(share < LEAST_TERM_SHARE, UNLABELLED)
+    return term.masked_fill(share < least_share, UNLABELLED)
 
 
 def mosaic_labels(rungs: Sequence[Fields], negatives: Sequence[int]) -> Tensor:

@@ -5,22 +5,25 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from sklearn.covariance import ledoit_wolf
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm import trange
 
+from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.nn.branch import Branch
 from napari_wsi_trust.nn.evidence import annealing, evidence_loss, trusted_loss
 from napari_wsi_trust.nn.network import Network
 from napari_wsi_trust.nn.pooling import substantial, tissue_mean
-from napari_wsi_trust.training.bags import BagSampler, field_labels, mosaic_labels
+from napari_wsi_trust.training.bags import UNLABELLED, BagSampler, field_labels, mosaic_labels
 from napari_wsi_trust.training.examples import Examples, Fields
+from napari_wsi_trust.training.linear import bag_probabilities, fit_linear
 
 EPOCHS = 20
 LEARNING_RATE = 2e-3
 WEIGHT_DECAY = 0.1
 HEAD_PENALTY = 0.1
+EXPERT_PENALTY = 0.01
+CLEAR_TERM_SHARE = 0.35
 # In standard deviations of a feature. Another lab shifts all of a slide's features together, so a bag gets one
 # shared shift; noise for each field alone would average out.
 BAG_SHIFT = 1.0
@@ -98,19 +101,29 @@ def _local_loss(
 
 
 def fit_mecformer(network: Network, examples: Sequence[Examples], negatives: Negatives, steps: int, seed: int) -> None:
-    rng = np.random.default_rng(seed)
-    tasks = [
-        (features, BagSampler(field_labels(fields, negatives[task]), negatives[task], rng))
-        for task, (fields, features) in enumerate(finest_fields(network, examples))
-    ]
+    """It learns a linear model's graded opinion of each noisy bag.
+
+    The training sources are so easily told apart that on bare labels it becomes certain of everything, and wrong
+    about other labs' tissue.
+    """
+    rng, tasks = np.random.default_rng(seed), []
+    for task, (fields, features) in enumerate(finest_fields(network, examples)):
+        labels = field_labels(fields, negatives[task], CLEAR_TERM_SHARE)
+        is_clear = labels != UNLABELLED
+        if len(np.unique(labels[is_clear])) < fields.terms.shape[-1]:
+            raise TrustError("The mosaics are too few to show every term clearly; raise --mosaics.")
+        teacher = fit_linear(
+            nn.Linear(features.shape[-1], fields.terms.shape[-1]), features[is_clear], labels[is_clear]
+        )
+        tasks.append((features, teacher.requires_grad_(False), BagSampler(labels, negatives[task], rng)))
+    experts = network.mecformer.experts
 
     def loss(_epoch: float) -> Tensor:
-        total = torch.zeros(())
-        for task, (features, sampler) in enumerate(tasks):
-            indices, terms = sampler.draw(FIELDS_A_STEP, LARGEST_FIELD_BAG)
-            bags = features[indices]
+        total = EXPERT_PENALTY * (experts.common.weight.square().sum() + experts.expert_matrices.square().sum())
+        for task, (features, teacher, sampler) in enumerate(tasks):
+            bags = features[sampler.draw(FIELDS_A_STEP, LARGEST_FIELD_BAG)[0]]
             noisy = bags + _shift(bags, BAG_SHIFT, shared_axes=1) + FIELD_NOISE * torch.randn_like(bags)
-            total += network.mecformer.loss(noisy, task, terms)
+            total += network.mecformer.loss(noisy, task, bag_probabilities(teacher(noisy), negatives[task]))
         return total
 
     _optimise(network.mecformer, loss, steps, "decoder")
@@ -122,15 +135,8 @@ def fit_familiarity(network: Network, examples: Sequence[Examples]) -> None:
     familiarity.centres[:] = torch.stack([features.mean(0) for features in by_task])
     covariance, _ = ledoit_wolf(torch.cat([features - features.mean(0) for features in by_task]).double().numpy())
     familiarity.whitening[:] = torch.linalg.cholesky(torch.linalg.inv(torch.from_numpy(covariance)))
-    weight, bias = familiarity.organ.weight.data.zero_(), familiarity.organ.bias.data.zero_()
-    if len(by_task) > 1:
-        organs = np.repeat(np.arange(len(by_task)), [len(features) for features in by_task])
-        fitted = LogisticRegression(C=0.001, class_weight="balanced", max_iter=500).fit(
-            torch.cat(by_task).numpy(), organs
-        )
-        # For two organs scikit-learn fits only the second one's row.
-        weight[-len(fitted.coef_) :] = torch.from_numpy(fitted.coef_)
-        bias[-len(fitted.coef_) :] = torch.from_numpy(fitted.intercept_)
+    organs = torch.cat([torch.full([len(features)], task) for task, features in enumerate(by_task)])
+    fit_linear(familiarity.organ, torch.cat(by_task), organs)
 
 
 def _shift(bags: Tensor, deviation: float, shared_axes: int) -> Tensor:
