@@ -95,6 +95,9 @@ class Rung:
         )
 
     def patches(self) -> list[Patch]:
+        """The picks, once all have been examined."""
+        if self.waiting().ravel()[self.picks].any():
+            return []
         patches = []
         for field in self.picks:
             if self.above and field in self.examined:

@@ -56,7 +56,10 @@ def judge(task: Task, seen: Observations) -> tuple[Status, tuple[str, ...]]:
             f"This does not look like the {task.name} tissue that the model knows; the term is only its nearest guess.",
         ),
         (seen.task_was_guessed, f"The organ was guessed: {task.name} is the nearest that the model knows."),
-        (seen.confidence < least_confidence, f"The model is not confident ({percent(seen.confidence)})."),
+        (
+            seen.confidence < least_confidence,
+            f"The model is not confident; its more cautious estimate is {percent(seen.confidence)}.",
+        ),
         (seen.conflict > LARGEST_CONFLICT, "The magnifications disagree."),
         (is_negative and in_foci > 0, "At least one focus looks suspicious at high power."),
         (is_negative and seen.coverage < 1, f"Not all tissue was examined at high power ({percent(seen.coverage)})."),

@@ -26,7 +26,7 @@ def write_picture(result: Result, path: Path) -> None:
     heat = Image.fromarray(attention.rgba(result.slide)).resize(tissue.size, Image.Resampling.NEAREST, shown)
     tissue.paste(heat, mask=heat.getchannel("A").point(lambda alpha: alpha * OVERLAY_OPACITY))
 
-    notes = [*result.reasons, f"Orange is more attention, blue less. {attention.scale.meaning}"]
+    notes = [*result.reasons, f"Orange is more attention, teal less. {attention.scale.meaning}"]
     lines = [line for note in notes for line in textwrap.wrap(note, 115)]
     page = Image.new("RGB", (WIDTH_PX, height_px + (len(lines) + 3) * LINE_PX), "white")
     page.paste(tissue)

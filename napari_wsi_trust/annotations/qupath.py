@@ -16,7 +16,7 @@ def write_geojson(result: Result, path: Path, *, uncropped: bool = False) -> Non
     QuPath counts from the corner of the scanned area, unless the image was added to it `uncropped`.
     """
     bounds = result.slide.bounds
-    origin = (0.0, 0.0) if uncropped else (bounds.x, bounds.y)
+    origin = (0.0, 0.0) if uncropped else (float(bounds.x), float(bounds.y))
     verdict = f"{result.term} ({result.status})"
     metadata = {
         "task": result.task,

@@ -1,6 +1,7 @@
 """The project's only use of the network: fetching an encoder's weights, once."""
 
 import io
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ def fetch_weights(hub_id: str, revision: str, on_progress: DownloadProgress | No
     cached = try_to_load_from_cache(hub_id, WEIGHTS_FILE, revision=revision)
     if isinstance(cached, str):
         return Path(cached)
-    hub_logging.set_verbosity(hub_logging.ERROR)  # It would log every retry above our one sentence.
+    hub_logging.set_verbosity(logging.ERROR)  # It would log every retry above our one sentence.
     try:
         bar = _reporting_bar(on_progress) if on_progress else None
         return Path(hf_hub_download(hub_id, WEIGHTS_FILE, revision=revision, tqdm_class=bar))

@@ -112,5 +112,5 @@ class Legend(Drawing):
         painter.fillRect(self.strip(0, 0, self.width()), gradient)
         for align, tick in zip((LEFT, CENTRE, RIGHT), self.scale.ticks, strict=True):
             self.write(painter, 0, 1, self.width(), align, tick)
-        self.key(painter, 2, [("not examined", NOT_EXAMINED), ("patches, 1 is first", PATCH_COLOUR)])
+        self.key(painter, 2, [("striped: not examined", NOT_EXAMINED), ("patches by rank", PATCH_COLOUR)])
         painter.end()

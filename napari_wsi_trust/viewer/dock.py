@@ -165,7 +165,7 @@ class AnalyzeDock(QWidget):
             self._say("")
             return
         if update.findings:
-            self.stage.draw(update.findings)
+            self.stage.draw(update.findings, gradually=True)
         self.progress.setRange(0, update.total)
         self.progress.setValue(update.done)
         self._say(update.stage + f": {update.done} of {update.total}" * bool(update.total))

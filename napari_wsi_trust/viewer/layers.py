@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import napari
 import numpy as np
 
 from napari_wsi_trust.errors import ScaleError
@@ -51,6 +52,13 @@ def placement(
         "translate": ((y + (step_y_px - 1) / 2) * unit, (x + (step_x_px - 1) / 2) * unit),
         "units": ("um", "um") if mpp else ("pixel", "pixel"),
     }
+
+
+def show_scale_bar(viewer: napari.Viewer) -> None:
+    bar = viewer.canvas.overlays.scale_bar
+    if not bar.visible:
+        bar.position = "bottom_left"  # napari's notices cover the other corner.
+        bar.visible = bar.box = True
 
 
 def slide_layer(slide: Slide, subject: Subject) -> LayerData:

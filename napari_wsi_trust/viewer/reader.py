@@ -11,7 +11,14 @@ from napari_wsi_trust.result.store import RESULT_SUFFIX, load_result, with_slide
 from napari_wsi_trust.result.types import Result
 from napari_wsi_trust.slide.formats import SLIDE_SUFFIXES, fingerprint
 from napari_wsi_trust.slide.slide import Slide
-from napari_wsi_trust.viewer.layers import LayerData, Subject, overlay_layers, slide_layer, thumbnail_layer
+from napari_wsi_trust.viewer.layers import (
+    LayerData,
+    Subject,
+    overlay_layers,
+    show_scale_bar,
+    slide_layer,
+    thumbnail_layer,
+)
 
 PLUGIN, DOCK = "napari-wsi-trust", "Analyze"
 
@@ -29,7 +36,7 @@ def _read_for_napari(path: str) -> list[LayerData]:
     layers = read(Path(path))
     # A reader can return only layers, but a slide needs its scale bar and a result its verdict.
     if viewer := napari.current_viewer():
-        viewer.canvas.overlays.scale_bar.visible = True
+        show_scale_bar(viewer)
         if path.lower().endswith(RESULT_SUFFIX):
             viewer.window.add_plugin_dock_widget(PLUGIN, DOCK)
     return layers

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from magicgui.widgets import ComboBox, Container, LineEdit, PushButton
+from qtpy.QtWidgets import QLabel
 
 from napari_wsi_trust.analysis.effort import Effort
 from napari_wsi_trust.errors import ScaleError
@@ -20,32 +21,34 @@ GUESS = ""
 
 class Settings:
     def __init__(self) -> None:
+        self._tasks = {STARTER_MODEL: _task_names(STARTER_MODEL)}
+        self._devices = [("best available", "auto")]
+        # Choices are functions because magicgui asks for them again whenever a widget changes parent.
         self.scale = LineEdit(
             label="Scale", tooltip="µm per pixel at full resolution: about 0.25 for 40x, 0.5 for 20x."
         )
         self.scale.native.setPlaceholderText("µm per pixel")
-        self.model = ComboBox(choices=[("starter", STARTER_MODEL)])
+        self.model = ComboBox(choices=lambda _: [(path.name, path) for path in self._tasks])
         self.browse = PushButton(text="Other…", tooltip="Choose a folder that `wsi-trust train` wrote.")
-        self.task = ComboBox(label="Task", tooltip="The organ, as the model names it.")
+        self.task = ComboBox(label="Task", choices=self._task_choices, tooltip="The organ, as the model names it.")
         self.effort = ComboBox(label="Look", choices=EFFORTS, tooltip="How much tissue to examine at high power.")
-        self.device = ComboBox(label="Device", choices=[("best available", "auto")])
+        self.device = ComboBox(label="Device", choices=lambda _: self._devices)
         model_row = Container(widgets=[self.model, self.browse], layout="horizontal", labels=False, label="Model")
         self.form = Container(widgets=[self.scale, model_row, self.task, self.effort, self.device])
         for container in (model_row, self.form):
             container.margins = (0, 0, 0, 0)
             container.native.layout().setSpacing(3)
-        self._tasks = {STARTER_MODEL: _task_names(STARTER_MODEL)}
-        self.model.changed.connect(self._list_tasks)
-        self._list_tasks()
+        for label in self.form.native.findChildren(QLabel):
+            label.setFixedWidth(label.fontMetrics().horizontalAdvance("Device") + 20)
+        self.model.changed.connect(self.task.reset_choices)
 
     def add_model(self, folder: Path) -> None:
         self._tasks[folder] = _task_names(folder)
-        self.model.choices = [("starter" if path == STARTER_MODEL else str(path.name), path) for path in self._tasks]
+        self.form.reset_choices()
         self.model.value = folder
-        self._list_tasks()
 
-    def _list_tasks(self) -> None:
-        self.task.choices = [("guess the organ", GUESS), *((name, name) for name in self._tasks[self.model.value])]
+    def _task_choices(self, _widget: ComboBox) -> list[tuple[str, str]]:
+        return [("guess the organ", GUESS), *((name, name) for name in self._tasks[self.model.value])]
 
     def choose_task(self, name: str) -> None:
         if name in self.task.choices:
@@ -53,7 +56,8 @@ class Settings:
 
     def list_devices(self, names: dict[str, str]) -> None:
         best, *others = names.items()
-        self.device.choices = [(best[1], "auto"), *((f"{name} [{device}]", device) for device, name in others)]
+        self._devices = [(best[1], "auto"), *((f"{name} [{device}]", device) for device, name in others)]
+        self.device.reset_choices()
 
     def show_scale(self, mpp: float | None) -> None:
         self.scale.value = _scale_text(mpp)

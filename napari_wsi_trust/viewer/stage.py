@@ -1,5 +1,7 @@
 """What is on the canvas: the current slide and its overlays."""
 
+import importlib
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from napari_wsi_trust.viewer.layers import (
     Subject,
     overlay_layers,
     placement,
+    show_scale_bar,
 )
 
 PATCH_EDGE_SCREEN_PX = 3
@@ -46,12 +49,17 @@ class Stage(QObject):
             event.connect(self._follow_soon)
         viewer.scene.camera.events.zoom.connect(self._keep_edges_thin)
         self._known: set[Subject] = set()
+        self._pending: list[tuple[list[str], LayerData]] = []
+        self._next_layer = QTimer(self, singleShot=True, interval=20, timeout=self._draw_next)
+        # A Shapes layer would import pandas in mid-analysis, and hold up the window.
+        threading.Thread(target=importlib.import_module, args=["pandas"], daemon=True).start()
 
     def release(self) -> None:
         layers = self._viewer.layers
         for emitter in (layers.events, layers.selection.events, self._viewer.scene.camera.events):
             emitter.disconnect(self)
         self._soon.stop()
+        self._next_layer.stop()
 
     def _follow_soon(self) -> None:
         self._soon.start()
@@ -59,7 +67,7 @@ class Stage(QObject):
     def follow_viewer(self) -> None:
         slides = {subject: layer for layer in self._viewer.layers if (subject := _subject_of(layer))}
         new = [subject for subject in slides if subject not in self._known]
-        selected = [subject for subject, layer in slides.items() if layer is self._viewer.layers.selection.active]
+        selected = [subject for subject, layer in slides.items() if layer == self._viewer.layers.selection.active]
         kept = [self.subject] if self.subject in slides else list(slides)
         subject = next(reversed(new or selected or kept), None)
         self._known = set(slides)
@@ -70,7 +78,7 @@ class Stage(QObject):
             self.subject_changed.emit()
             self.draw(subject.result if subject else None)
             if subject:
-                self._viewer.canvas.overlays.scale_bar.visible = True
+                show_scale_bar(self._viewer)
             if len(slides) > 1:
                 self._viewer.reset_view()
         self.maps_changed.emit()
@@ -93,32 +101,43 @@ class Stage(QObject):
         self.draw(self.subject.result)
         self._viewer.reset_view()
 
-    def draw(self, findings: Findings | None) -> None:
-        """Make the overlays show `findings`. Layers that exist keep the user's opacity and visibility."""
+    def draw(self, findings: Findings | None, *, gradually: bool = False) -> None:
+        """Make the overlays show `findings`. Layers that exist keep the user's opacity and visibility.
+
+        napari takes long over each new layer, so `gradually` lets the window answer between them.
+        """
         wanted = overlay_layers(findings, self.subject) if findings and self.subject else []
         names = [settings["name"] for _, settings, _ in wanted]
         for layer in [layer for layer in self._viewer.layers if OVERLAY_OF in layer.metadata]:
             if layer.metadata[OVERLAY_OF] is not self.subject or layer.metadata[OVERLAY_NAME] not in names:
                 self._viewer.layers.remove(layer)
-        for position, (data, settings, kind) in enumerate(wanted):
-            self._draw_layer(names[:position], data, settings, kind)
-        self._keep_edges_thin()
+        self._pending = [(names[:position], layer) for position, layer in enumerate(wanted)]
+        self._draw_next()
+        while self._pending and not gradually:
+            self._draw_next()
+
+    def _draw_next(self) -> None:
+        if self._pending:
+            self._draw_layer(*self._pending.pop(0))
+            self._next_layer.start()
+        if not self._pending:
+            self._keep_edges_thin()
         self.maps_changed.emit()
 
-    def _draw_layer(self, names_below: list[str], data: Any, settings: dict[str, Any], kind: str) -> None:
-        layers, present = self._viewer.layers, self._overlays()
+    def _draw_layer(self, names_below: list[str], wanted: LayerData) -> None:
+        (data, settings, kind), layers, present = wanted, self._viewer.layers, self._overlays()
         layer = present.get(settings["name"])
-        if layer is not None and kind == "shapes" and layer.nshapes != len(data):
-            settings |= {"visible": layer.visible}
+        if layer is not None and kind == "shapes" and not _has_shapes(layer, data, settings["features"]):
             layers.remove(layer)
             layer = None
         if layer is None:
             selected, layer = list(layers.selection), Layer.create(data, settings, kind)
-            layers.insert(layers.index(present[names_below[-1]]) + 1 if names_below else len(layers), layer)
+            below = [layers.index(present[name]) for name in names_below if name in present]
+            layers.insert(below[-1] + 1 if below else len(layers), layer)
             layers.selection = selected
-        elif kind == "image":
+        elif kind == "image" and not np.array_equal(layer.data, data):
             layer.data = data
-        layer.editable = False
+        layer.name, layer.editable = settings["name"], False
         layer.events.visible.connect(self._follow_soon)
         _place(layer, settings)
 
@@ -137,6 +156,11 @@ class Stage(QObject):
     def _keep_edges_thin(self) -> None:
         if (patches := self._overlays().get(PATCHES)) is not None:
             patches.edge_width = PATCH_EDGE_SCREEN_PX / self._viewer.scene.camera.zoom / patches.scale[0]
+            patches.events.edge_width()  # The setter does not redraw.
+
+
+def _has_shapes(layer: Layer, corners: list[Any], features: dict[str, list[Any]]) -> bool:
+    return bool(layer.features.to_dict("list") == features and np.allclose(layer.data, corners, rtol=0, atol=0.1))
 
 
 def _place(layer: Layer, settings: dict[str, Any]) -> None:

@@ -18,7 +18,7 @@ BEFORE, AFTER = (150, 150, 150), (0, 158, 115)
 STATUS_MEANINGS = {
     Status.SUPPORTED: "Supported",
     Status.REVIEW: "Review: do not rely on this",
-    Status.UNFAMILIAR: "Unfamiliar: outside what the model knows",
+    Status.UNFAMILIAR: "Unfamiliar: not what the model knows",
 }
 
 

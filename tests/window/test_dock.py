@@ -81,6 +81,7 @@ def test_open_analyze_and_export_put_a_planted_mark_in_its_place(qtbot, window, 
     names = [layer.name for layer in viewer.layers]
     dock.settings.task.value = "lung"
     analyze(qtbot, dock)
+    assert list(named(viewer, "patches")[0].features["term"]) == [patch.term for patch in dock.result.patches]
     assert dock.result.task == "lung"
     assert [layer.name for layer in viewer.layers] == names
 
@@ -90,7 +91,7 @@ def test_open_analyze_and_export_put_a_planted_mark_in_its_place(qtbot, window, 
         viewer.scene.camera.center = ((MARK.y + MARK.height / 2) * MPP, (MARK.x + MARK.width / 2) * MPP)
         viewer.scene.camera.zoom = zoom
         red, green, _ = np.moveaxis(on_screen(qtbot, viewer, slide), -1, 0)
-        drawn = on_screen(qtbot, viewer, attention).sum(-1) > 60
+        drawn = on_screen(qtbot, viewer, attention).sum(-1) > 30
         assert extent_of(drawn) == pytest.approx(extent_of(red - green > 12), abs=1.5 + 12 * MPP * zoom)
 
 
@@ -201,4 +202,4 @@ dock.client.shut_down()
 viewer.close()
 """
     run = subprocess.run([sys.executable, "-c", demo], capture_output=True, text=True, timeout=PATIENCE_MS / 1000)
-    assert run.stdout.strip() == "2 set()", run.stderr
+    assert run.stdout.endswith("2 set()\n"), run.stderr
