@@ -69,7 +69,6 @@ class Slide:
             try:
                 target[:] = np.asarray(self._resample(piece, level, (cols, rows)))
             except openslide.OpenSlideError as error:
-                self._handle = open_handle(self.path)  # After one error a handle fails every call.
                 if damage is None:
                     raise TrustError(
                         f"{self.path.name} cannot be decoded ({error}); copy or export it again."
@@ -84,7 +83,17 @@ class Slide:
         left, top, right, bottom = (edge / downsample for edge in (box.x, box.y, box.right, box.bottom))
         col, row = math.floor(left), math.floor(top)
         location = round(col * downsample), round(row * downsample)
-        region = self._handle.read_region(location, level, (math.ceil(right) - col, math.ceil(bottom) - row))
+        region = self._read_region(location, level, (math.ceil(right) - col, math.ceil(bottom) - row))
         opaque = Image.new("RGB", region.size, self._background)
         opaque.paste(region, mask=region)
         return opaque.resize(size_px, Image.Resampling.BICUBIC, (left - col, top - row, right - col, bottom - row))
+
+    def _read_region(self, location: tuple[int, int], level: int, size_px: tuple[int, int]) -> Image.Image:
+        try:
+            return self._handle.read_region(location, level, size_px)
+        except openslide.OpenSlideError:
+            # After one error a handle fails every call, so the error may be another read's. Only a new one can tell.
+            handle = open_handle(self.path)
+            region = handle.read_region(location, level, size_px)
+            self._handle = handle
+            return region

@@ -102,7 +102,7 @@ class ExampleMaker:
         corners, parents, side_px = np.zeros((1, 2), int), np.zeros(1, int), mosaic.image.width
         for cells in self.ladder.cells_per_side[:depth]:
             size_px = (spec.field_px, spec.field_px)
-            crops = [mosaic.image.crop((x, y, x + side_px, y + side_px)) for y, x in corners]
+            crops = [mosaic.image.crop((x, y, x + side_px, y + side_px)) for y, x in corners.tolist()]
             pixels = np.stack([rescanned(crop.resize(size_px, Image.Resampling.BICUBIC), rng) for crop in crops])
             labels = np.stack([mosaic.labels[y : y + side_px, x : x + side_px] for y, x in corners])
             tissue = _shares(labels != GLASS, cells).reshape(len(corners), -1)
