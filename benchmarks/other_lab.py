@@ -32,7 +32,9 @@ def main() -> None:
     is_wrong = [row["term"] != result["term"] for row, result in zip(rows, results, strict=True)]
     print(f"{len(rows)} images: AUC {auc:.3f}, accuracy {1 - np.mean(is_wrong):.3f}")
     print(f"median time {np.median([result['seconds'] for result in results]):.2f} s")
-    outcomes = Counter((row["term"], result["term"], result["status"]) for row, result in zip(rows, results, strict=True))
+    outcomes = Counter(
+        (row["term"], result["term"], result["status"]) for row, result in zip(rows, results, strict=True)
+    )
     for (truth, term, status), count in sorted(outcomes.items()):
         print(f"{count:4} {truth} called {term}, {status}")
 
