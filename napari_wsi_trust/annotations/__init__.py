@@ -1,1 +1,1 @@
-"""Results in the forms that other programs read, one module a format."""
+"""Annotations and results in the forms that other programs use, one module a format."""

@@ -1,0 +1,49 @@
+"""What a user drew on a slide."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from shapely import Geometry
+
+#: How the class of every outline that we export begins.
+SUGGESTION_PREFIX = "Model suggests"
+# Far beyond any slide, and far below where geometry overflows.
+FARTHEST_PX = 1e9
+
+
+@dataclass(frozen=True)
+class Region:
+    #: An area, a line or points, in level-0 pixels of the uncropped slide.
+    geometry: Geometry
+    #: The class, group or layer as the user wrote it. None if unclassified.
+    label: str | None
+
+    @property
+    def is_suggestion(self) -> bool:
+        """Whether a model's export wrote it, so that it is no diagnosis to learn from."""
+        return (self.label or "").strip().casefold().startswith(SUGGESTION_PREFIX.casefold())
+
+
+def outline(points: Sequence[Sequence[float]]) -> Geometry:
+    """The area inside the points, which need not be closed. Empty if they are too few to enclose any."""
+    return shapely.polygons(points) if len(points) >= 3 else shapely.Polygon()
+
+
+def line(points: Sequence[Sequence[float]]) -> Geometry:
+    return shapely.linestrings(points) if len(points) >= 2 else shapely.MultiPoint(points)
+
+
+def repaired(geometries: Sequence[Geometry]) -> list[Geometry]:
+    """Valid geometries. Where an outline crosses itself, all that it encloses is kept and spurs are dropped."""
+    flat = shapely.force_2d(np.array(geometries, object))
+    if not (np.abs(shapely.get_coordinates(flat)) <= FARTHEST_PX).all():
+        raise ValueError("a coordinate is not a position on a slide")
+    return [each if is_valid else _mended(each) for each, is_valid in zip(flat, shapely.is_valid(flat), strict=True)]
+
+
+def _mended(geometry: Geometry) -> Geometry:
+    pieces = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
+    # An outline that retraces an edge comes back as pieces that share it, which is still not valid.
+    return shapely.union_all(shapely.get_parts(pieces))
