@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 GAMMA = 5.0
 BETA = 1.0
@@ -38,6 +39,7 @@ class ExpertConsultation(nn.Module):
         return self.project(fields, expert_weights(logits, task)), logits
 
     def project(self, fields: Tensor, weights: Tensor) -> Tensor:
-        matrix = self.common.weight + torch.einsum("be,ewf->bwf", weights, self.expert_matrices)
-        bias = self.common.bias + weights @ self.expert_biases
-        return (fields @ matrix.mT + bias[:, None]).relu()
+        """Mixing the experts' outputs equals mixing their matrices, and is far cheaper for many small bags."""
+        outputs = F.linear(fields, self.expert_matrices.flatten(0, 1), self.expert_biases.flatten())
+        mixed = (outputs.unflatten(-1, self.expert_biases.shape) * weights[:, None, :, None]).sum(-2)
+        return F.relu(self.common(fields) + mixed)
