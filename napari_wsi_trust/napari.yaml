@@ -15,7 +15,8 @@ contributions:
     - command: napari-wsi-trust.read
       filename_patterns:
         ["*.svs", "*.ndpi", "*.vms", "*.vmu", "*.scn", "*.mrxs", "*.svslide", "*.bif", "*.czi", "*.dcm", "*.avs",
-         "*.png", "*.jpg", "*.jpeg", "*.tif", "*.tiff", "*.trust.h5"]
+         "*.png", "*.jpg", "*.jpeg", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.qptiff", "*.trust.h5"]
+      accepts_directories: true
   widgets:
     - command: napari-wsi-trust.analyze
       display_name: Analyze

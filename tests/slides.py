@@ -1,8 +1,14 @@
 """Small slides for tests, made from the sample."""
 
+import io
+import struct
+
 import numpy as np
 import tifffile
-from PIL import Image
+from PIL import Image, ImageCms
+from pydicom import Dataset, FileMetaDataset
+from pydicom.encaps import encapsulate
+from pydicom.uid import JPEGBaseline8Bit, VLWholeSlideMicroscopyImageStorage, generate_uid
 
 from napari_wsi_trust import SAMPLE_SLIDE
 from napari_wsi_trust.slide.geometry import Box
@@ -29,14 +35,89 @@ def plant():
     return pixels
 
 
-def write_tiff(path, pixels, mpp=MPP, factors=(1, 4), compression="zlib"):
+def write_tiff(path, pixels, mpp=MPP, factors=(1, 4), compression="zlib", **options):
+    options = {"tile": (256, 256), "compression": compression, "metadata": None} | options
     with tifffile.TiffWriter(path) as tiff:
         for factor in factors:
             scale = {"resolution": (1e4 / mpp / factor,) * 2, "resolutionunit": "CENTIMETER"} if mpp else {}
             level = np.asarray(Image.fromarray(pixels).reduce(factor))
-            tiff.write(
-                level, tile=(256, 256), compression=compression, subfiletype=int(factor > 1), metadata=None, **scale
-            )
+            tiff.write(level, **{"subfiletype": int(factor > 1)} | scale | options)
+    return path
+
+
+def write_svs(path, pixels, mpp=MPP, factors=(1, 4)):
+    """As Aperio's scanners write: RGB in JPEG with no marker that says so, and "20x" whatever the scale."""
+    jpeg = {"compressionargs": {"level": 90, "outcolorspace": "rgb"}, "subsampling": (1, 1)}
+    description = f"Aperio Image Library|AppMag = 20|MPP = {mpp}"
+    write_tiff(path, pixels, None, factors, "jpeg", description=description, subfiletype=0, **jpeg)
+    content = path.read_bytes().replace(b"\xff\xee\x00\x0eAdobe", b"\xff\xfe\x00\x0eblank")
+    for named in (b"R\x11\x00G\x11\x00B\x11\x00", b"\x03R\x00G\x00B\x00"):
+        content = content.replace(named, named.translate(bytes.maketrans(b"RGB", b"\0\1\2")))
+    path.write_bytes(content)
+    return path
+
+
+def write_ome(path, pixels, mpp=MPP, unit="µm", **options):
+    """Two levels, the second in a SubIFD, with the scale only in the XML."""
+    scale = {f"PhysicalSize{axis}{key}": value for axis in "XY" for key, value in (("", mpp), ("Unit", unit))}
+    with tifffile.TiffWriter(path, ome=True) as tiff:
+        for factor, role in ((1, {"subifds": 1, "metadata": scale}), (4, {"subfiletype": 1})):
+            level = np.asarray(Image.fromarray(pixels).reduce(factor))
+            is_planar = options.get("planarconfig") == "separate"
+            tiff.write(np.moveaxis(level, -1, 0) if is_planar else level, tile=(256, 256), **role, **options)
+    return path
+
+
+def write_dicom(folder, pixels, mpp=MPP, name="level", suffix=".dcm"):
+    """One series, with a file for each of two levels."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for factor in (1, 4):
+        level, header = Image.fromarray(pixels).reduce(factor), Dataset()
+        header.file_meta = FileMetaDataset()
+        header.file_meta.TransferSyntaxUID = JPEGBaseline8Bit
+        header.SOPClassUID = VLWholeSlideMicroscopyImageStorage
+        header.SeriesInstanceUID = generate_uid(entropy_srcs=[name])
+        header.SOPInstanceUID = generate_uid(entropy_srcs=[name, str(factor)])
+        header.ImageType = ["ORIGINAL", "PRIMARY", "VOLUME", "NONE"]
+        header.DimensionOrganizationType, header.PhotometricInterpretation = "TILED_FULL", "YBR_FULL_422"
+        header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows = level.size
+        header.Rows, header.Columns, header.SamplesPerPixel, header.PlanarConfiguration = 256, 256, 3, 0
+        header.BitsAllocated, header.BitsStored, header.HighBit, header.PixelRepresentation = 8, 8, 7, 0
+        measures, shared = Dataset(), Dataset()
+        measures.PixelSpacing = [f"{mpp * factor / 1000:.8f}"] * 2
+        shared.PixelMeasuresSequence, header.SharedFunctionalGroupsSequence = [measures], [shared]
+        corners = [(x, y) for y in range(0, level.height, 256) for x in range(0, level.width, 256)]
+        frames = [io.BytesIO() for _ in corners]
+        for (x, y), frame in zip(corners, frames, strict=True):
+            level.crop((x, y, x + 256, y + 256)).save(frame, "JPEG", quality=95, subsampling="4:2:2")
+        header.NumberOfFrames, header.PixelData = len(frames), encapsulate([frame.getvalue() for frame in frames])
+        header.save_as(folder / f"{name}{factor}{suffix}", enforce_file_format=True)
+    return folder
+
+
+def swapped_profile():
+    """An ICC profile for pixels that are stored blue first, so that applying it twice or never is plain to see."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = profile.replace(b"rXYZ", b"----").replace(b"bXYZ", b"rXYZ").replace(b"----", b"bXYZ")
+    return swapped.replace("sRGB".encode("utf-16-be"), "BGR ".encode("utf-16-be"))
+
+
+def empty_tiles(path, tiles):
+    """As if these tiles of the first page had never been scanned."""
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        counts = tiff.pages[0].tags["TileByteCounts"]
+        counts.overwrite([0 if index in tiles else count for index, count in enumerate(counts.value)])
+    return path
+
+
+def claim_size(path, width, height):
+    """Rewrite only the header, which is all that a refusal should need."""
+    with tifffile.TiffFile(path) as tiff:
+        offsets = [tiff.pages[0].tags[name].valueoffset for name in ("ImageWidth", "ImageLength")]
+    with path.open("r+b") as file:
+        for offset, side in zip(offsets, (width, height), strict=True):
+            file.seek(offset)
+            file.write(struct.pack("<I", side))
     return path
 
 
@@ -67,9 +148,12 @@ def write_leica(path, pixels):
     return path
 
 
-def corrupt_tile(path, tile):
+def corrupt_tile(path, tile, *, page=0, kept_bytes=0):
     with tifffile.TiffFile(path) as tiff:
-        offset, size = tiff.pages[0].dataoffsets[tile], tiff.pages[0].databytecounts[tile]
+        offset, size = (
+            tiff.pages[page].dataoffsets[tile] + kept_bytes,
+            tiff.pages[page].databytecounts[tile] - kept_bytes,
+        )
     with path.open("r+b") as file:
         file.seek(offset)
         file.write(bytes(size))

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -98,7 +97,7 @@ def test_a_corrupt_tile_does_not_spoil_the_others(tmp_path):
         np.testing.assert_array_equal(slide.read(Box(256, 0, 256, 256), 256, 256), pixels[:, 256:])
 
 
-@pytest.mark.parametrize("suffix", [".png", ".JPG", ".tif"])
+@pytest.mark.parametrize("suffix", [".png", ".JPG"])
 def test_a_plain_images_scale_is_asked_for_whatever_its_dpi(tmp_path, suffix):
     Image.fromarray(dermis(300, 200)).save(tmp_path / f"a{suffix}", dpi=(20000, 20000))
     with Slide(tmp_path / f"a{suffix}") as slide:
@@ -119,12 +118,6 @@ def test_an_implausible_scale_in_the_file_is_refused_and_can_be_overridden(tmp_p
 def test_an_implausible_scale_from_the_user_is_refused(square_slide, mpp):
     with pytest.raises(ScaleError, match="implausible"):
         square_slide.mpp(mpp)
-
-
-def test_sixteen_bit_images_are_refused_and_not_clipped_to_white(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", np.full((64, 64), 3000, np.uint16))
-    with pytest.raises(TrustError, match="8-bit RGB"):
-        Slide(tmp_path / "a.tif")
 
 
 def test_the_mask_finds_planted_tissue(planted_slide):

@@ -6,38 +6,32 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import openslide
-from numpy.typing import NDArray
 from PIL import Image
 
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.slide.formats import open_handle
+from napari_wsi_trust.slide.colour import srgb_transform
+from napari_wsi_trust.slide.formats import open_source
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.slide.scale import require_plausible
+from napari_wsi_trust.slide.source import LARGEST_READ_PX, DecodeError, Level, Pixels
 
-Pixels = NDArray[np.uint8]
+__all__ = ["Pixels", "Slide"]
 
-# Larger reads go piece by piece, which bounds memory on slides that have no pyramid.
-LARGEST_READ_PX = 2048
 # Level sizes are rounded, so a level that is meant to be 4 times smaller may report 4.0002.
 DOWNSAMPLE_TOLERANCE = 1.02
 
 
 class Slide:
-    """A whole-slide file or a plain image. Reading is safe from several threads."""
+    """A whole-slide file, a folder of one DICOM series, or a plain image. Reading is safe from several threads."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._handle = open_handle(path)
-        properties = dict(self._handle.properties)
-        self.width, self.height = self._handle.dimensions
-        self._downsamples = self._handle.level_downsamples
-        self._background = "#" + properties.get("openslide.background-color", "ffffff")
-        bounds = [properties.get(f"openslide.bounds-{key}") for key in ("x", "y", "width", "height")]
-        stated_bounds = [int(value) for value in bounds if value is not None]
+        self._source = open_source(path)
+        self._to_srgb = srgb_transform(self._source.icc_profile)
+        self.width, self.height = self._source.levels[0].size_px
         #: The scanned part of the glass.
-        self.bounds = Box(*stated_bounds) if len(stated_bounds) == 4 else Box(0, 0, self.width, self.height)
-        mpp_x, mpp_y = (float(properties.get(f"openslide.mpp-{axis}", "nan")) for axis in "xy")
+        self.bounds = self._source.bounds or Box(0, 0, self.width, self.height)
+        mpp_x, mpp_y = self._source.mpp_xy or (math.nan, math.nan)
         #: What the file says, believable or not. Pixels that are not square have no one scale.
         self.stated_mpp = mpp_x if math.isclose(mpp_x, mpp_y, rel_tol=0.05) else None
 
@@ -45,7 +39,10 @@ class Slide:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._handle.close()
+        self._source.close()
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Path]]:
+        return type(self), (self.path,)  # Open files cannot be shared, so another process opens its own.
 
     def mpp(self, given: float | None = None) -> float:
         """The scale to work at: the user's, else the file's. Raises ScaleError unless it is plausible."""
@@ -53,47 +50,65 @@ class Slide:
         return require_plausible(self.stated_mpp if given is None else given, longest_side_px, self.path.name)
 
     def read(self, box: Box, width_px: int, height_px: int, *, damage: list[Box] | None = None) -> Pixels:
-        """RGB pixels of `box`, resampled to the given size. What was not scanned has the background colour.
+        """sRGB pixels of `box`, resampled to the given size. What was not scanned has the background colour.
 
-        A damaged piece raises TrustError or, given a `damage` list, is noted there and left blank.
+        A damaged tile raises TrustError or, given a `damage` list, is noted there and left blank.
         """
         step_x, step_y = box.width / width_px, box.height / height_px
-        fine_enough = [d for d in self._downsamples if d <= max(step_x, step_y) * DOWNSAMPLE_TOLERANCE]
-        level = max(len(fine_enough) - 1, 0)
-        piece_px = max(int(LARGEST_READ_PX * self._downsamples[level] / max(step_x, step_y)), 1)
+        finest, *coarser = self._source.levels
+        fine_enough = [each for each in coarser if each.downsample <= max(step_x, step_y) * DOWNSAMPLE_TOLERANCE]
+        level = fine_enough[-1] if fine_enough else finest
+        piece_px = max(int(LARGEST_READ_PX * level.downsample / max(step_x, step_y)), 1)
         pixels = np.empty((height_px, width_px, 3), np.uint8)
         for top, left in itertools.product(range(0, height_px, piece_px), range(0, width_px, piece_px)):
             target = pixels[top : top + piece_px, left : left + piece_px]
             rows, cols = target.shape[:2]
             piece = Box(box.x + left * step_x, box.y + top * step_y, cols * step_x, rows * step_y)
-            try:
-                target[:] = np.asarray(self._resample(piece, level, (cols, rows)))
-            except openslide.OpenSlideError as error:
-                if damage is None:
-                    raise TrustError(
-                        f"{self.path.name} cannot be decoded ({error}); copy or export it again."
-                    ) from error
-                damage.append(piece)
-                target[:] = 255
+            image = self._resample(piece, level, (cols, rows), damage)
+            target[:] = np.asarray(self._to_srgb.apply(image) if self._to_srgb else image)
         return pixels
 
-    def _resample(self, box: Box, level: int, size_px: tuple[int, int]) -> Image.Image:
+    def _resample(self, box: Box, level: Level, size_px: tuple[int, int], damage: list[Box] | None) -> Image.Image:
+        left, top, right, bottom = (edge / level.downsample for edge in (box.x, box.y, box.right, box.bottom))
+        if level.downsample > 1:
+            right = _short_of_rounding(left, right, level.size_px[0])
+            bottom = _short_of_rounding(top, bottom, level.size_px[1])
         # Read whole pixels of the level, and leave the fractions to the resampler.
-        downsample = self._downsamples[level]
-        left, top, right, bottom = (edge / downsample for edge in (box.x, box.y, box.right, box.bottom))
         col, row = math.floor(left), math.floor(top)
-        location = round(col * downsample), round(row * downsample)
-        region = self._read_region(location, level, (math.ceil(right) - col, math.ceil(bottom) - row))
-        opaque = Image.new("RGB", region.size, self._background)
-        opaque.paste(region, mask=region)
-        return opaque.resize(size_px, Image.Resampling.BICUBIC, (left - col, top - row, right - col, bottom - row))
-
-    def _read_region(self, location: tuple[int, int], level: int, size_px: tuple[int, int]) -> Image.Image:
+        whole = col, row, math.ceil(right) - col, math.ceil(bottom) - row
         try:
-            return self._handle.read_region(location, level, size_px)
-        except openslide.OpenSlideError:
-            # After one error a handle fails every call, so the error may be another read's. Only a new one can tell.
-            handle = open_handle(self.path)
-            region = handle.read_region(location, level, size_px)
-            self._handle = handle
+            region = self._opaque(level.read(*whole))
+        except DecodeError as error:
+            if damage is None:
+                raise TrustError(f"{self.path.name} cannot be decoded ({error}); copy or export it again.") from error
+            region = self._salvage(level, *whole, damage)
+        return region.resize(size_px, Image.Resampling.BICUBIC, (left - col, top - row, right - col, bottom - row))
+
+    def _opaque(self, region: Image.Image) -> Image.Image:
+        if region.mode == "RGB":
             return region
+        opaque = Image.new("RGB", region.size, self._source.background)
+        opaque.paste(region, mask=region)
+        return opaque
+
+    def _salvage(self, level: Level, col: int, row: int, width: int, height: int, damage: list[Box]) -> Image.Image:
+        """Read tile by tile, so that a damaged one costs only itself."""
+        region = Image.new("RGB", (width, height), self._source.background)
+        across, down = _tile_spans(col, width, level.tile_px[0]), _tile_spans(row, height, level.tile_px[1])
+        for (top, rows), (left, cols) in itertools.product(down, across):
+            try:
+                region.paste(self._opaque(level.read(left, top, cols, rows)), (left - col, top - row))
+            except DecodeError:
+                damage.append(Box(*(length * level.downsample for length in (left, top, cols, rows))))
+        return region
+
+
+def _short_of_rounding(start: float, end: float, level_side_px: int) -> float:
+    """A level whose size was rounded down ends just before the slide does, which would draw a blank line there."""
+    return level_side_px if start + 1 < level_side_px < end < level_side_px + 1 else end
+
+
+def _tile_spans(start: int, length: int, tile_px: int) -> list[tuple[int, int]]:
+    """The start and length of each part of a span that is cut at the tiles' edges."""
+    cuts = [start, *range((start // tile_px + 1) * tile_px, start + length, tile_px), start + length]
+    return [(first, last - first) for first, last in itertools.pairwise(cuts)]

@@ -9,7 +9,7 @@ from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import SAMPLE_SLIDE
 from napari_wsi_trust.result.store import RESULT_SUFFIX, load_result, with_slide_at
 from napari_wsi_trust.result.types import Result
-from napari_wsi_trust.slide.formats import SLIDE_SUFFIXES, fingerprint
+from napari_wsi_trust.slide.formats import fingerprint, is_for_us
 from napari_wsi_trust.slide.slide import Slide
 from napari_wsi_trust.viewer.layers import (
     LayerData,
@@ -24,7 +24,7 @@ PLUGIN, DOCK = "napari-wsi-trust", "Analyze"
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    is_ours = not isinstance(path, list) and str(path).lower().endswith((*SLIDE_SUFFIXES, RESULT_SUFFIX))
+    is_ours = not isinstance(path, list) and (str(path).lower().endswith(RESULT_SUFFIX) or is_for_us(Path(path)))
     return _read_for_napari if is_ours else None
 
 

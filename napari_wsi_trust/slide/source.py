@@ -1,0 +1,54 @@
+"""What every kind of slide file comes down to: levels of pixels, and what the file says about them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.slide.geometry import Box
+
+Pixels = NDArray[np.uint8]
+Colour = tuple[int, int, int]
+WHITE, BLACK = (255, 255, 255), (0, 0, 0)
+# Larger reads go piece by piece, which bounds memory on slides that have no pyramid.
+LARGEST_READ_PX = 2048
+
+
+class OtherReaderError(TrustError):
+    """The file is sound, but of a kind that is left to other napari readers."""
+
+
+class DecodeError(Exception):
+    """Some of the pixels asked for are damaged."""
+
+
+class Level(Protocol):
+    @property
+    def downsample(self) -> float: ...
+
+    @property
+    def size_px(self) -> tuple[int, int]: ...
+
+    @property
+    def tile_px(self) -> tuple[int, int]:
+        """Width and height of the parts that are decoded, and so can be damaged, one by one."""
+
+    def read(self, col: int, row: int, width: int, height: int) -> Image.Image:
+        """RGB or RGBA pixels, counted in this level's own. They may reach past its edges. Raises DecodeError."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    #: Finest first.
+    levels: Sequence[Level]
+    #: The scanned part of the glass, if the file says.
+    bounds: Box | None = None
+    #: µm per pixel across and down, if the file says.
+    mpp_xy: tuple[float, float] | None = None
+    background: Colour = WHITE
+    icc_profile: bytes | None = None
+    close: Callable[[], object] = lambda: None
