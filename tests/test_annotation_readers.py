@@ -184,6 +184,7 @@ def test_any_file_gives_valid_regions_or_one_sentence(load, documents, data):
     ("content", "cause"),
     [
         ('<!DOCTYPE a [<!ENTITY e "Tumor">]>' + asap(SQUARE, group="&e;"), "never expanded"),
+        ("", "it is empty"),
         ("<html/>", "starts with <html>"),
         (asap([("nan", 1)], "Dot"), "not a position"),
         (asap(SQUARE).replace(' Y="20"', ""), "'Y' is missing"),

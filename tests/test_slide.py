@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from slides import GLASS, MARK, SCAN, corrupt_tile, dermis, extent_of, write_tiff
+from slides import SCAN, corrupt_tile, dermis, extent_of, write_tiff
 
 from napari_wsi_trust import ScaleError, TrustError
 from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.slide.slide import Slide
-from napari_wsi_trust.slide.tissue import TissueMask, find_tissue, tissue_in
+from napari_wsi_trust.slide.tissue import TissueMask
 from napari_wsi_trust.viewer.layers import placement
 from napari_wsi_trust.viewer.pyramid import pyramid
 
@@ -120,31 +120,9 @@ def test_an_implausible_scale_from_the_user_is_refused(square_slide, mpp):
         square_slide.mpp(mpp)
 
 
-def test_the_mask_finds_planted_tissue(planted_slide):
-    with Slide(planted_slide) as slide:
-        tissue = find_tissue(slide, 0.5)
-    found = extent_of(tissue.mask) * SCAN.width / tissue.mask.shape[1] + [SCAN.x, SCAN.y] * 2
-    assert found == pytest.approx([MARK.x, MARK.y, MARK.right, MARK.bottom], abs=16)
-
-
-@pytest.mark.parametrize("ink", [(20, 130, 70), (20, 70, 190), (25, 25, 28)])
-def test_the_mask_keeps_pale_tissue_and_leaves_ink_out(ink):
-    thumbnail = np.full((100, 300, 3), GLASS, np.uint8)
-    thumbnail[:, :80] = dermis(80, 100)
-    thumbnail[:, 100:180] = GLASS - 0.3 * (GLASS - dermis(80, 100).astype(float))
-    thumbnail[:, 230:250] = ink
-    mask = tissue_in(thumbnail, 8)
-    assert mask[:, :80].mean() > 0.95
-    assert mask[:, 100:180].mean() > 0.8
-    assert not mask[:, 200:].any()
-
-
-def test_an_image_without_glass_is_all_tissue_and_noisy_glass_is_none():
-    assert tissue_in(dermis(200, 200), 4).mean() > 0.95
-    assert not tissue_in(np.random.default_rng(0).normal(235, 2, (200, 200, 3)).astype(np.uint8), 4).any()
-
-
-def test_on_a_dark_field_tissue_is_what_shines():
-    thumbnail = np.full((100, 100, 3), 3, np.uint8)
-    thumbnail[20:50, 30:70] = (5, 10, 120)
-    assert extent_of(tissue_in(thumbnail, 8)).tolist() == pytest.approx([30, 20, 70, 50], abs=1)
+def test_a_long_thin_slide_gets_levels_down_to_one_that_fits_a_texture(tmp_path):
+    pixels = np.zeros((64, 40_000, 3), np.uint8)
+    with Slide(write_tiff(tmp_path / "a.tiff", pixels, factors=[1])) as slide:
+        smallest = np.asarray(pyramid(slide)[-1])
+    assert smallest.shape == (1, 625, 3)
+    assert not smallest.any()

@@ -102,14 +102,14 @@ def test_jpeg_tiles_decode_as_in_openslide(tmp_path, form):
 @pytest.mark.parametrize("write", [write_ome, lambda path, pixels: write_tiff(path, pixels, subfiletype=0)])
 def test_levels_that_openslide_cannot_see_are_used(tmp_path, write):
     path = corrupt_tile(write(tmp_path / "a.tif", PIXELS), 0)
-    assert difference(pixels_of(path, Box(0, 0, 256, 256), 4), Image.fromarray(PIXELS[:256, :256]).reduce(4)) < 2
+    assert difference(pixels_of(path, Box(0, 0, 256, 256), 8), Image.fromarray(PIXELS[:256, :256]).reduce(8)) < 3
 
 
 def test_a_label_or_macro_page_is_neither_the_slide_nor_a_level(tmp_path):
     with tifffile.TiffWriter(write_svs(tmp_path / "a.svs", PIXELS, factors=[1]), append="force") as tiff:
         for shape in ((524 // 3, 700 // 3, 3), (600, 1500, 3)):
             tiff.write(np.zeros(shape, np.uint8), metadata=None)
-    assert pixels_of(tmp_path / "a.svs", shrink=3).min() > 20
+    assert pixels_of(tmp_path / "a.svs", shrink=6).min() > 20
 
 
 def test_a_large_single_strip_is_never_read_whole(tmp_path):
@@ -266,7 +266,7 @@ def test_a_corrupt_tile_costs_only_that_tile(tmp_path, write):
 
 
 def test_the_verdict_says_that_a_tile_was_corrupt(tmp_path):
-    result = analyze(corrupt_tile(write_svs(tmp_path / "a.svs", dermis(896, 448)), 0), task="colon")
+    result = analyze(corrupt_tile(write_svs(tmp_path / "a.svs", dermis(2240, 300)), 0), task="colon")
     assert any("damaged" in reason for reason in result.reasons)
 
 

@@ -61,6 +61,8 @@ def _content(path: Path) -> bytes:
     too_large = TrustError(f"{path.name} holds over {LARGEST_FILE_MB} MB; export the annotations without detections.")
     if path.stat().st_size > limit_bytes:
         raise too_large
+    if path.stat().st_size == 0:
+        raise ValueError("it is empty")
     if path.suffix.lower() == ".gz":
         with gzip.open(path) as file:
             # Seeking unpacks without keeping anything, and the size that gzip records wraps at 4 GB.

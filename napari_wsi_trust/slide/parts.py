@@ -84,7 +84,7 @@ def dicom_series(folder: Path) -> list[list[Path]]:
 
 def _series_of(path: Path) -> str | None:
     # Archives also name DICOM files by a number or an identifier, with no suffix.
-    if not re.fullmatch(r"(\.dcm|\.dicom|\.\d+)?", path.suffix.lower()):
+    if not re.fullmatch(r"(\.dcm|\.dicom|\.\d+)?", path.suffix.lower()) or not path.is_file():
         return None
     from pydicom.filereader import read_partial  # Slow to import, and most slides have no use for it.
 

@@ -19,6 +19,9 @@ __all__ = ["Pixels", "Slide"]
 
 # Level sizes are rounded, so a level that is meant to be 4 times smaller may report 4.0002.
 DOWNSAMPLE_TOLERANCE = 1.02
+# A model can tell how a level was shrunk, and so a 40x scan from a 20x one, unless the last halving is ours.
+# Reads up to a field's size therefore come from a finer level. Larger ones are for the eye, and must be fast.
+LARGEST_FIELD_PX, FIELD_OVERSAMPLING = 512, 1.8
 
 
 class Slide:
@@ -55,9 +58,8 @@ class Slide:
         A damaged tile raises TrustError or, given a `damage` list, is noted there and left blank.
         """
         step_x, step_y = box.width / width_px, box.height / height_px
-        finest, *coarser = self._source.levels
-        fine_enough = [each for each in coarser if each.downsample <= max(step_x, step_y) * DOWNSAMPLE_TOLERANCE]
-        level = fine_enough[-1] if fine_enough else finest
+        is_field = max(width_px, height_px) <= LARGEST_FIELD_PX
+        level = self._level(max(step_x, step_y) / (FIELD_OVERSAMPLING if is_field else 1))
         piece_px = max(int(LARGEST_READ_PX * level.downsample / max(step_x, step_y)), 1)
         pixels = np.empty((height_px, width_px, 3), np.uint8)
         for top, left in itertools.product(range(0, height_px, piece_px), range(0, width_px, piece_px)):
@@ -67,6 +69,11 @@ class Slide:
             image = self._resample(piece, level, (cols, rows), damage)
             target[:] = np.asarray(self._to_srgb.apply(image) if self._to_srgb else image)
         return pixels
+
+    def _level(self, step_px: float) -> Level:
+        """The coarsest whose pixels are no larger than this."""
+        finest, *coarser = self._source.levels
+        return next((each for each in reversed(coarser) if each.downsample <= step_px * DOWNSAMPLE_TOLERANCE), finest)
 
     def _resample(self, box: Box, level: Level, size_px: tuple[int, int], damage: list[Box] | None) -> Image.Image:
         left, top, right, bottom = (edge / level.downsample for edge in (box.x, box.y, box.right, box.bottom))

@@ -9,6 +9,8 @@ from scipy import ndimage
 from skimage.filters import threshold_otsu
 from skimage.morphology import remove_small_objects
 
+from napari_wsi_trust.slide import brightfield
+from napari_wsi_trust.slide.filters import Mask, dense_areas, grain
 from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.slide.slide import Pixels, Slide
 
@@ -16,8 +18,8 @@ THUMBNAIL_FINEST_MPP, THUMBNAIL_LONGEST_PX = 4.0, 1536
 # Grey levels away from the glass. Otsu alone would split noise on an empty slide, and strong from weak stain
 # on a full one, so its threshold is kept in this range.
 CONTRAST_RANGE = (10, 18)
-DIMMEST_GLASS, BRIGHTEST_DARK_FIELD = 180, 25
-INK_RIM_PX = 16
+BRIGHTEST_DARK_FIELD = 25
+WIDEST_GAP_UM, LEAST_SHINING_SHARE = 80, 0.03
 LARGEST_HOLE_UM2, LARGEST_SPECK_UM2 = 20_000, 1_000
 
 
@@ -26,7 +28,7 @@ class TissueMask:
     """`mask` and `thumbnail` are stretched over `box`."""
 
     box: Box
-    mask: NDArray[np.bool_]
+    mask: Mask
     thumbnail: Pixels
     #: Parts of the slide that could not be decoded, where tissue may have been missed.
     damage: tuple[Box, ...] = ()
@@ -53,42 +55,50 @@ def find_tissue(slide: Slide, mpp: float) -> TissueMask:
     return TissueMask(box, tissue_in(thumbnail, step_px * mpp), thumbnail, tuple(damage))
 
 
-def tissue_in(thumbnail: Pixels, mpp: float) -> NDArray[np.bool_]:
-    contrast, ink = _contrast_and_ink(thumbnail)
-    contrast = ndimage.uniform_filter(contrast, 3)
-    stained = contrast > np.clip(threshold_otsu(contrast), *CONTRAST_RANGE)
+def tissue_in(thumbnail: Pixels, mpp: float) -> Mask:
+    glass = brightfield.glass_colour(thumbnail)
+    if _is_dark_field(thumbnail, has_glass=glass is not None):
+        return _tidied(_shining(thumbnail, mpp), mpp)
+    glass = np.full(3, 255.0) if glass is None else glass
+    channels, glass_level = brightfield.white_balanced(thumbnail, glass), int(glass.max())
+    if _is_grey(thumbnail):  # There is no colour to tell ink or shadows by.
+        return _tidied(_standing_out(glass_level - channels[0]), mpp)
+    stained = _standing_out(brightfield.stain_contrast(channels, glass_level)) | brightfield.fat(channels, mpp)
+    return _tidied(stained, mpp, ink=brightfield.ink(channels, glass_level))
+
+
+def _is_grey(thumbnail: Pixels) -> bool:
+    return all(np.array_equal(thumbnail[..., 0], thumbnail[..., channel]) for channel in (1, 2))
+
+
+def _is_dark_field(thumbnail: Pixels, *, has_glass: bool) -> bool:
+    if _is_grey(thumbnail):
+        # Whichever way it is lit, the background is the smoothest part.
+        grey = thumbnail[..., 0].astype(np.int16)
+        roughness = grain(grey)
+        background = np.median(grey[roughness <= np.quantile(roughness, 0.1)])
+        return bool(background < max(threshold_otsu(grey), BRIGHTEST_DARK_FIELD))
+    # One or two dyes leave a channel dark even where tissue fills the picture.
+    sample = thumbnail[::3, ::3]
+    darkness = min(np.median(sample.max(-1)), np.quantile(sample.min(-1), 0.9))
+    return not has_glass and bool(darkness < BRIGHTEST_DARK_FIELD)
+
+
+def _shining(thumbnail: Pixels, mpp: float) -> Mask:
+    """A dye may mark only the nuclei, so the gaps between them are closed."""
+    brightest = np.maximum.reduce(np.moveaxis(thumbnail, -1, 0).astype(np.int16, order="C"))
+    background = int(np.quantile(ndimage.uniform_filter(brightest, 3), 0.05))
+    shining = _standing_out(brightest - background)
+    return shining | dense_areas(shining, LEAST_SHINING_SHARE, WIDEST_GAP_UM / mpp)
+
+
+def _standing_out(contrast: NDArray[np.int16]) -> Mask:
+    smooth = ndimage.uniform_filter(contrast.clip(0), 3)
+    return np.asarray(smooth > np.clip(threshold_otsu(smooth), *CONTRAST_RANGE))
+
+
+def _tidied(found: Mask, mpp: float, ink: Mask | np.bool_ = np.False_) -> Mask:
     # Glass that reaches the image's edge is no hole, however small the image.
-    holes = ndimage.binary_fill_holes(stained) & ~stained
+    holes = ndimage.binary_fill_holes(found) & ~found
     small_holes = holes & ~remove_small_objects(holes, max_size=int(LARGEST_HOLE_UM2 / mpp**2))
-    return np.asarray(remove_small_objects((stained | small_holes) & ~ink, max_size=int(LARGEST_SPECK_UM2 / mpp**2)))
-
-
-def _contrast_and_ink(thumbnail: Pixels) -> tuple[NDArray[np.int16], NDArray[np.bool_]]:
-    """How far each pixel is from the glass, in grey levels, and where pen strokes are."""
-    red, green, blue = np.moveaxis(thumbnail, -1, 0).astype(np.int16, order="C")
-    brightest, dimmest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
-    if np.median(brightest) < BRIGHTEST_DARK_FIELD:  # Fluorescence
-        return brightest - int(np.quantile(brightest, 0.25)), np.zeros(red.shape, bool)
-    is_grey = brightest - dimmest <= 15
-    glass = _glass_colour(thumbnail[is_grey & (dimmest >= DIMMEST_GLASS)], red.size)
-    absorbed = np.stack([glass[0] - red, glass[1] - green, glass[2] - blue])
-    # Haematoxylin, eosin and DAB all absorb more green than they do of either red or blue.
-    contrast, tint = absorbed.max(0).clip(0), absorbed[1] - absorbed.min(0)
-    if np.array_equal(brightest, dimmest):  # A grey image has no colour to go by.
-        return contrast, np.zeros(red.shape, bool)
-    # Single nuclei can be as dark or as blue as ink, so only broad strokes count.
-    is_black = (brightest < 50) & (red >= blue - 5) & is_grey
-    is_green_or_blue = (green - red > 30) & ((green >= blue) | (2 * red < green))
-    strokes = ndimage.minimum_filter(is_black | is_green_or_blue, 3)
-    could_be_rim = (contrast > CONTRAST_RANGE[0]) & ((5 * tint < contrast) | (green - red > 10))
-    ink = ndimage.binary_dilation(strokes, iterations=INK_RIM_PX, mask=could_be_rim)
-    # Shadows and the coverslip's edge are darker than glass too, but have no tint.
-    return np.minimum(contrast, 3 * tint), ndimage.maximum_filter(ink, 5)
-
-
-def _glass_colour(pale_grey: Pixels, all_pixels: int) -> list[int]:
-    """White where the image shows next to no glass. Pure white is mostly area that was never scanned."""
-    scanned = pale_grey[pale_grey[:, 1] < 255]
-    if len(scanned) < 0.02 * all_pixels:
-        return [255, 255, 255]
-    return [int(level) for level in np.median(scanned[:: len(scanned) // 50_000 + 1], axis=0)]
+    return np.asarray(remove_small_objects((found | small_holes) & ~ink, max_size=int(LARGEST_SPECK_UM2 / mpp**2)))
