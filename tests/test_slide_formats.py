@@ -1,4 +1,5 @@
 import multiprocessing
+import sys
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -103,6 +104,11 @@ def test_jpeg_tiles_decode_as_in_openslide(tmp_path, form):
 def test_levels_that_openslide_cannot_see_are_used(tmp_path, write):
     path = corrupt_tile(write(tmp_path / "a.tif", PIXELS), 0)
     assert difference(pixels_of(path, Box(0, 0, 256, 256), 8), Image.fromarray(PIXELS[:256, :256]).reduce(8)) < 3
+
+
+def test_no_zarr_is_needed(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "zarr", None)
+    np.testing.assert_array_equal(pixels_of(write_ome(tmp_path / "a.tif", PIXELS)), PIXELS)
 
 
 def test_a_label_or_macro_page_is_neither_the_slide_nor_a_level(tmp_path):

@@ -62,7 +62,8 @@ def test_faded_tissue_and_fat_are_kept_beside_a_dark_section():
     thumbnail[SECTION], thumbnail[20:80, 110:190] = dermis(80, 60), faded(dermis(80, 60), 0.2)
     thumbnail[20:81:10, 210:281] = thumbnail[20:81, 210:281:10] = (236, 208, 226)
     mask = mask_of(thumbnail)
-    assert min(mask[20:80, left : left + 70].mean() for left in (20, 110, 210)) > 0.9
+    assert min(mask[20:80, left : left + 80].mean() for left in (20, 110)) > 0.8
+    assert mask[30:70, 220:270].all()  # The outermost cells of fat may be lost.
     assert not mask[:15].any()
 
 

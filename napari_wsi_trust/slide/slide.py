@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -57,9 +58,14 @@ class Slide:
 
         A damaged tile raises TrustError or, given a `damage` list, is noted there and left blank.
         """
+        step_px = max(box.width / width_px, box.height / height_px)
+        if max(width_px, height_px) <= LARGEST_FIELD_PX:
+            with suppress(TrustError):  # Where the finer level is damaged, the usual one may be whole.
+                return self._read_level(self._level(step_px / FIELD_OVERSAMPLING), box, width_px, height_px, None)
+        return self._read_level(self._level(step_px), box, width_px, height_px, damage)
+
+    def _read_level(self, level: Level, box: Box, width_px: int, height_px: int, damage: list[Box] | None) -> Pixels:
         step_x, step_y = box.width / width_px, box.height / height_px
-        is_field = max(width_px, height_px) <= LARGEST_FIELD_PX
-        level = self._level(max(step_x, step_y) / (FIELD_OVERSAMPLING if is_field else 1))
         piece_px = max(int(LARGEST_READ_PX * level.downsample / max(step_x, step_y)), 1)
         pixels = np.empty((height_px, width_px, 3), np.uint8)
         for top, left in itertools.product(range(0, height_px, piece_px), range(0, width_px, piece_px)):
