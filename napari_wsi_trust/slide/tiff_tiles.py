@@ -75,7 +75,7 @@ class Tiles:
                 return None
             planes = [self._decoded(index, shrink) for index in indices]
             return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1)
-        except (ValueError, RuntimeError, IndexError) as error:  # Each codec has a RuntimeError of its own.
+        except (ValueError, TypeError, RuntimeError, IndexError) as error:  # Each codec has a RuntimeError of its own.
             raise DecodeError(error) from error
 
     def spread_sample(self) -> Iterator[NDArray[Any]]:
