@@ -19,17 +19,20 @@ def analyze(
     *,
     model: str | PathLike[str] | None = None,
     mpp: float | None = None,
+    site: str | None = None,
     quick: bool = False,
     thorough: bool = False,
     device: str = "auto",
 ) -> "Result":
-    """Analyse one slide or image and return the final result. Raises TrustError for what the caller can mend.
+    """Analyse one slide, image or feature file and return the final result. Bad input raises TrustError.
 
     Without `task` the most familiar one is taken, and without `model` the starter. `mpp` overrides the file's
-    µm per pixel. `quick` stops at the first verdict, and `thorough` examines all tissue.
+    µm per pixel. `site` is where the slide was made. `quick` stops at the first verdict, and `thorough` examines
+    all tissue.
     """
     from napari_wsi_trust.analysis.effort import Effort
     from napari_wsi_trust.analysis.pipeline import Analyzer
+    from napari_wsi_trust.nn.model import load_model
 
     effort = Effort.chosen(quick=quick, thorough=thorough)
-    return Analyzer(Path(model or STARTER_MODEL), device).analyze(Path(path), task, mpp, effort)
+    return Analyzer(load_model(Path(model or STARTER_MODEL)), device).analyze(Path(path), task, mpp, effort, site)

@@ -2,18 +2,57 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from napari_wsi_trust.errors import explain
 from napari_wsi_trust.files import STARTER_MODEL
 
 
-def _scales(text: str) -> tuple[float, ...]:
-    try:
-        return tuple(float(part) for part in text.split(","))
-    except ValueError:
-        raise argparse.ArgumentTypeError("give scales in µm/px with commas between, such as 4,1") from None
+def _at_least(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"give a whole number of at least {least}")
+        return int(text)
+
+    return whole_number
+
+
+def _error_rate(text: str) -> float:
+    rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 <= rate < 0.5:
+        raise argparse.ArgumentTypeError("give a share under a half, such as 0.05 or 5%")
+    return rate
+
+
+def _column(text: str) -> tuple[str, str]:
+    column, _, heading = text.partition("=")
+    if not heading:
+        raise argparse.ArgumentTypeError("give COLUMN=HEADING, such as term=label")
+    return column.strip().lower(), heading
+
+
+def _add_cohort_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("cohort", type=Path, metavar="COHORT", help="a CSV or xlsx sheet with slide, task and term")
+    add = command.add_argument_group("the sheet").add_argument
+    add("--column", type=_column, action="append", default=[], metavar="COLUMN=HEADING", help="such as term=label")
+    add("--slides", type=Path, metavar="DIR", help="where the files are (default: beside the sheet)")
+    add("--task", help="for rows that name none")
+    add("--skip-incomplete", action="store_true", help="leave out rows with no file or no term")
+    add = command.add_argument_group("training").add_argument
+    add("--encoder", metavar="E", help="a preset, a timm name or a folder (default: dinov2)")
+    add("--ladder", help="µm/px, coarsest first (default: 4,1), or thumbnail")
+    add("--finetune", metavar="N", type=lambda text: -1 if text == "all" else _at_least(0)(text), default=0,
+        help="also train the encoder's last N blocks, or all")  # fmt: skip
+    add("--negative", action="append", default=[], metavar="TERM",
+        help="a term that states an absence, besides benign, normal and negative")  # fmt: skip
+    add("--background", action="append", default=[], nargs=2, metavar=("TASK", "SHEET"),
+        help="tiles that prove none of the task's terms")  # fmt: skip
+    add("--error-rate", type=_error_rate, default=0.05, metavar="SHARE",
+        help="of supported verdicts that may be wrong (default: 0.05; 0 never says supported)")  # fmt: skip
+    add("--mosaics", type=_at_least(4), metavar="N", help="for each task of tiles or regions (default: 60 to 600)")
+    add("--steps", type=_at_least(10), metavar="N", help="of fitting (default: 200 to 600)")
+    add("--seed", type=_at_least(0), default=0)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -33,10 +72,10 @@ def _parser() -> argparse.ArgumentParser:
     view.add_argument("slide", type=Path, nargs="?", metavar="SLIDE", help="a slide, an image or a result file")
 
     analyze = commands.add_parser("analyze", help="analyse slides without a window")
-    analyze.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="a slide, an image or a folder of them")
+    analyze.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="a slide, image, feature file or folder")
     analyze.add_argument("--task", help="such as colon (default: guess the most familiar)")
     analyze.add_argument("--model", type=Path, default=STARTER_MODEL, metavar="DIR", help="default: the starter model")
-    analyze.add_argument("--mpp", type=float, help="µm per pixel, in place of what the files state")
+    analyze.add_argument("--site", metavar="NAME", help="where the slides were made, as the cohort names sites")
     effort = analyze.add_mutually_exclusive_group()
     effort.add_argument("--quick", action="store_true", help="stop at the first verdict")
     effort.add_argument("--thorough", action="store_true", help="examine all tissue")
@@ -49,29 +88,28 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("--out", type=Path, required=True, metavar="FILE")
     export.add_argument("--uncropped", action="store_true", help="for an image added to QuPath with --no-crop")
 
-    train = commands.add_parser("train", help="fit a model to labelled image tiles")
-    train.add_argument("cohort", type=Path, metavar="COHORT", help="a CSV or xlsx sheet with slide, task and term")
-    train.add_argument("--out", type=Path, required=True, metavar="MODEL", help="a new folder")
-    train.add_argument("--ladder", type=_scales, default="4,1", help="µm/px, coarsest first (default: %(default)s)")
-    train.add_argument(
-        "--negative",
-        action="append",
-        default=[],
-        metavar="TERM",
-        help="a term that states an absence, besides benign, normal and negative",
-    )
-    train.add_argument(
-        "--background",
-        action="append",
-        default=[],
-        nargs=2,
-        metavar=("TASK", "SHEET"),
-        help="tiles that prove none of the task's terms",
-    )
-    train.add_argument("--mosaics", type=int, default=600, metavar="N", help="for each task (default: %(default)s)")
-    train.add_argument("--seed", type=int, default=0)
+    embed = commands.add_parser("embed", help="write a feature for every tile of tissue")
+    embed.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="a slide, an image or a folder of them")
+    embed.add_argument("--out", type=Path, required=True, metavar="DIR")
+    embed.add_argument("--tile-mpp", default="0.5", metavar="X", help="µm per pixel of a tile (default: %(default)s)")
+    embed.add_argument("--encoder", default="dinov2", metavar="E", help="a preset, a timm name or a folder")
 
-    for command in (analyze, train):
+    train = commands.add_parser("train", help="fit and calibrate a model on a cohort")
+    train.add_argument("--out", type=Path, required=True, metavar="MODEL", help="a new folder")
+    train.add_argument("--calibration-folds", type=_at_least(2), default=5, metavar="N", help="default: %(default)s")
+    _add_cohort_options(train)
+
+    evaluate = commands.add_parser("evaluate", help="measure a model, or training itself, on a cohort")
+    what = evaluate.add_mutually_exclusive_group(required=True)
+    what.add_argument("--model", type=Path, metavar="DIR", help="a model that has not seen these patients")
+    what.add_argument("--folds", type=_at_least(3), metavar="N", help="cross-validate, with the options of train")
+    evaluate.add_argument("--by", choices=["patient", "site"], default="patient", help="what a fold holds out")
+    evaluate.add_argument("--out", type=Path, required=True, metavar="DIR")
+    _add_cohort_options(evaluate)
+
+    for command in (analyze, embed):
+        command.add_argument("--mpp", type=float, help="µm per pixel, in place of what the files state")
+    for command in (analyze, embed, train, evaluate):
         command.add_argument("--device", default="auto", help="auto (default), cpu, cuda or mps")
     return parser
 

@@ -12,6 +12,11 @@ STARTER_MODEL = RESOURCES / "starter"
 SAMPLE_SLIDE = RESOURCES / "sample" / "skin.tiff"
 
 
+def stem_of(slide: Path) -> str:
+    """A DICOM folder's name has no suffix, whatever dots it holds."""
+    return slide.name if slide.is_dir() else slide.stem
+
+
 def require_writable(folder: Path) -> None:
     """Fail now, and not after the work is done."""
     folder.mkdir(parents=True, exist_ok=True)

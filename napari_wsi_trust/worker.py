@@ -41,8 +41,9 @@ class Worker:
 
     def _run(self, job: Job) -> None:
         from napari_wsi_trust.analysis.pipeline import Analyzer
+        from napari_wsi_trust.nn.model import load_model
 
-        analyzer = Analyzer(job.model, job.device, self._report_download)
+        analyzer = Analyzer(load_model(job.model), job.device, self._report_download)
         with closing(analyzer.stream(job.slide, job.task, job.mpp, job.effort)) as stream:
             for update in stream:
                 if not self._requests.empty():
@@ -66,7 +67,7 @@ def main() -> None:
 
     # Before listening: on Windows, loading a library can hang while another thread waits on standard input.
     import napari_wsi_trust.analysis.pipeline  # noqa: F401
-    from napari_wsi_trust.nn.encoder import available_devices
+    from napari_wsi_trust.nn.devices import available_devices
 
     send(Devices(available_devices()))
     worker = Worker(send)

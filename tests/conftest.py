@@ -8,6 +8,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("platformdirs.user_cache_path", lambda _name: folder)
+        yield folder
+
+
 @pytest.fixture(scope="session")
 def planted_slide(tmp_path_factory):
     """Glass with one planted piece of tissue, scanned away from the slide's corner."""

@@ -9,6 +9,7 @@ from napari_wsi_trust import SAMPLE_SLIDE, ScaleError, analyze
 from napari_wsi_trust.analysis.effort import Effort
 from napari_wsi_trust.analysis.pipeline import Analyzer
 from napari_wsi_trust.files import STARTER_MODEL
+from napari_wsi_trust.nn.model import load_model
 from napari_wsi_trust.result.maps import NOT_EXAMINED, overlays
 from napari_wsi_trust.result.types import Result, Status
 
@@ -17,7 +18,7 @@ from napari_wsi_trust.result.types import Result, Status
 def stream(tmp_path_factory):
     """Of a slide with 30 fields at the finest scale."""
     path = write_tiff(tmp_path_factory.mktemp("wide") / "wide.tiff", dermis(1344, 1120), mpp=1)
-    return list(Analyzer(STARTER_MODEL).stream(path, "colon", None, Effort.THOROUGH))
+    return list(Analyzer(load_model(STARTER_MODEL)).stream(path, "colon", None, Effort.THOROUGH))
 
 
 def results_in(stream):

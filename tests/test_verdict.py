@@ -12,14 +12,16 @@ TASK = Task(
     name="colon",
     terms=("adenocarcinoma", "benign"),
     negatives=("benign",),
-    limits=Limits(least_sharpness=0.3, largest_distance=2, focus=FOCUS),
-    calibration=Calibration(temperature=1, least_confidence=0.9),
+    limits=Limits(least_sharpness=0.3, least_organ_over_chance=1, usual_distance=1.5, largest_distance=2, focus=FOCUS),
+    calibration=Calibration(least_confidence=0.9),
 )
 FINDING = Observations(
     term="adenocarcinoma",
     confidence=0.95,
     conflict=0.01,
     task_was_guessed=False,
+    site_is_new=False,
+    features_are_remade=False,
     organ_over_chance=3,
     distance=1,
     coverage=0.01,
@@ -35,7 +37,7 @@ ABSENCE = replace(FINDING, term="benign", coverage=1, foci=())
 @pytest.mark.parametrize("seen", [FINDING, ABSENCE])
 def test_only_a_calibrated_task_is_supported(seen):
     assert judge(TASK, seen) == (Status.SUPPORTED, ())
-    uncalibrated = TASK.model_copy(update={"calibration": None})
+    uncalibrated = TASK.model_copy(update={"calibration": Calibration()})
     assert judge(uncalibrated, seen) == (Status.REVIEW, ("The colon task is not validated.",))
 
 
@@ -45,13 +47,16 @@ def test_only_a_calibrated_task_is_supported(seen):
         (replace(FINDING, confidence=0.89), "not confident"),
         (replace(FINDING, conflict=0.7), "disagree"),
         (replace(FINDING, task_was_guessed=True), "guessed"),
+        (replace(FINDING, distance=1.6), "looks unusual"),
+        (replace(FINDING, site_is_new=True), "not validated for slides from a new site"),
+        (replace(FINDING, features_are_remade=True), "another tool's feature files"),
         (replace(FINDING, foci=(2,)), "one small focus"),
         (replace(FINDING, blurred_share=0.5), "blurred"),
         (replace(FINDING, has_unreadable_parts=True), "could not be read"),
         (replace(FINDING, scan_is_too_coarse=True), "less detail"),
         (replace(ABSENCE, coverage=0.999), "Not all tissue was examined at high power (>99%)"),
         (replace(ABSENCE, foci=(1,)), "suspicious"),
-        (replace(ABSENCE, blurred_share=0.02), "blurred"),
+        (replace(ABSENCE, blurred_share=0.06), "blurred"),
     ],
 )
 def test_each_doubt_alone_asks_for_review(seen, words):

@@ -1,12 +1,13 @@
 """Many inputs: finding them, and their summary table."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from napari_wsi_trust.analysis.feature_files import is_feature_file
 from napari_wsi_trust.files import atomic
-from napari_wsi_trust.slide.formats import SLIDE_SUFFIXES
+from napari_wsi_trust.slide.formats import find_slides
 
 SUMMARY_COLUMNS = (
     "slide",
@@ -22,17 +23,16 @@ SUMMARY_COLUMNS = (
 )
 
 
-def find_inputs(paths: Sequence[Path]) -> list[Path]:
-    """Files as given, and the slides in and below each folder. A folder without any stays, to fail in its turn."""
-    found: list[Path] = []
-    for path in paths:
-        inside = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in SLIDE_SUFFIXES and not file.is_dir() and not file.name.startswith(".")
-        ]
-        found += inside or [path]
-    return list(dict.fromkeys(found))
+def files_in(folder: Path, *, features: bool = True) -> list[Path]:
+    """The slides, and if asked the feature files, in and below a folder."""
+    bags = filter(is_feature_file, folder.rglob("*")) if features else ()
+    shown = (bag for bag in bags if not any(part.startswith(".") for part in bag.relative_to(folder).parts))
+    return sorted([*find_slides(folder), *shown])
+
+
+def find_inputs(paths: Sequence[Path], *, features: bool = True) -> list[Path]:
+    """Files as given, and those in and below each folder. A folder without any stays, to fail in its turn."""
+    return list(dict.fromkeys(found for path in paths for found in files_in(path, features=features) or [path]))
 
 
 def failure(path: Path, reason: str) -> dict[str, Any]:
@@ -41,13 +41,18 @@ def failure(path: Path, reason: str) -> dict[str, Any]:
 
 
 def write_summary(summaries: Sequence[dict[str, Any]], path: Path) -> None:
+    def row(summary: dict[str, Any]) -> dict[str, Any]:
+        probability = max(summary.get("probabilities", {}).values(), default="")
+        return summary | {"probability": probability, "reasons": " ".join(summary.get("reasons", []))}
+
+    write_table(SUMMARY_COLUMNS, map(row, summaries), path)
+
+
+def write_table(columns: Sequence[str], rows: Iterable[dict[str, Any]], path: Path) -> None:
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(SUMMARY_COLUMNS)
-        for summary in summaries:
-            probability = max(summary.get("probabilities", {}).values(), default="")
-            row = summary | {"probability": probability, "reasons": " ".join(summary["reasons"])}
-            writer.writerow(_cell(row.get(column, "")) for column in SUMMARY_COLUMNS)
+        writer.writerow(columns)
+        writer.writerows([_cell(row.get(column, "")) for column in columns] for row in rows)
 
 
 def _cell(value: str | float) -> str:

@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from napari_wsi_trust.analysis.cache import Batches
 from napari_wsi_trust.nn.encoder import Encoder
 from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.slide.sharpness import sharpness
@@ -16,10 +18,13 @@ from napari_wsi_trust.slide.tissue import TissueMask
 
 # A cell with less tissue than this counts as glass.
 LEAST_TISSUE_SHARE = 0.02
+# Small on a CPU, where it is no slower and Stop takes effect sooner.
+CPU_BATCH_FIELDS, GPU_BATCH_FIELDS = 8, 32
 
 
 class EmbeddedField(NamedTuple):
     cells: Tensor
+    reach: Tensor
     sharpness: float
 
 
@@ -36,7 +41,7 @@ class FieldSource:
         within: NDArray[np.bool_] | None,
     ) -> None:
         """`within` marks the fields that are tissue to the magnification above, if there is one."""
-        self._slide, self._mask, self._encoder = slide, mask, encoder
+        self._slide, self._mask, self.encoder = slide, mask, encoder
         self.grid, self.cells_per_side = grid, cells_per_side
         self.cell_grid = grid.split(cells_per_side)
         shares = mask.shares(self.cell_grid)
@@ -49,6 +54,13 @@ class FieldSource:
         self.field_tissue = blocks.mean((1, 3))
         self.embedded: dict[int, EmbeddedField] = {}
         self.unreadable: set[int] = set()
+        self.met_damage = False
+        self._leads_down = within is None and cells_per_side > 1
+        self._cache: Batches | None = None
+
+    @property
+    def batch_size(self) -> int:
+        return CPU_BATCH_FIELDS if self.encoder.device.type == "cpu" else GPU_BATCH_FIELDS
 
     def cell_indices(self, fields: Sequence[int]) -> NDArray[np.intp]:
         """[fields, cells]: row-major indices in `cell_grid`."""
@@ -58,29 +70,49 @@ class FieldSource:
             (rows * self.cells_per_side + down) * self.cell_grid.cols + cols * self.cells_per_side + across
         )
 
+    def keep_in(self, cache: Batches) -> None:
+        """Take the fields that `cache` holds, and add new ones to it."""
+        self._cache = cache
+        for batch in cache.read():
+            self._take(batch)
+
     def embed(self, fields: Sequence[int]) -> list[int]:
         """Embed one batch, and return those of its fields that could be read."""
-        new = [field for field in fields if field not in self.embedded]
-        with ThreadPoolExecutor() as pool:
-            read = {
-                field: pixels
-                for field, pixels in zip(new, pool.map(self._read, new), strict=True)
-                if pixels is not None
-            }
-        self.unreadable |= set(new) - set(read)
+        read, pixels, token_tissue = self.inputs([field for field in fields if field not in self.embedded])
         if read:
-            tokens = self._encoder.spec.tokens_per_side
-            boxes = map(self.grid.box, read)
-            token_tissue = np.stack(
-                [self._mask.shares(Grid(b.x, b.y, b.width / tokens, tokens, tokens)) for b in boxes]
-            )
-            cells = self._encoder.cells(np.stack(list(read.values())), token_tissue, self.cells_per_side)
-            for (field, pixels), features in zip(read.items(), cells, strict=True):
-                self.embedded[field] = EmbeddedField(features, sharpness(pixels))
+            batch = self.encoder.embed(pixels, token_tissue, self.cells_per_side)._asdict()
+            batch |= {"fields": torch.tensor(read), "sharpness": torch.tensor(list(map(sharpness, pixels.numpy())))}
+            self._take(batch)
+            if self._cache and not self.met_damage:
+                self._cache.add(batch)
         return [field for field in fields if field in self.embedded]
+
+    def inputs(self, fields: Sequence[int]) -> tuple[list[int], Tensor, Tensor]:
+        """The fields that can be read, their pixels, and their tokens' shares of tissue."""
+        with ThreadPoolExecutor() as pool:
+            attempts = zip(fields, pool.map(self._read, fields), strict=True)
+            read = {field: pixels for field, pixels in attempts if pixels is not None}
+        self.unreadable |= set(fields) - set(read)
+        tokens = self.encoder.spec.tokens_per_side
+        boxes = map(self.grid.box, read)
+        token_tissue = [self._mask.shares(Grid(box.x, box.y, box.width / tokens, tokens, tokens)) for box in boxes]
+        return list(read), torch.from_numpy(np.array(list(read.values()))), torch.from_numpy(np.array(token_tissue))
+
+    def gathered(self, fields: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
+        """Of embedded fields: features [fields, cells, features], and the encoder's reach and the share of tissue."""
+        embedded = [self.embedded[field] for field in fields]
+        tissue = torch.from_numpy(self.cell_tissue.ravel()[self.cell_indices(fields)])
+        return torch.stack([each.cells for each in embedded]), torch.stack([each.reach for each in embedded]), tissue
+
+    def _take(self, batch: dict[str, Tensor]) -> None:
+        embedded = map(EmbeddedField, batch["cells"], batch["reach"], batch["sharpness"].tolist())
+        self.embedded.update(zip(batch["fields"].tolist(), embedded, strict=True))
 
     def _read(self, field: int) -> Pixels | None:
         damage: list[Box] = []
-        side_px = self._encoder.spec.field_px
-        pixels = self._slide.read(self.grid.box(field), side_px, side_px, damage=damage)
-        return None if damage else pixels
+        side_px, box = self.encoder.spec.field_px, self.grid.box(field)
+        pixels = self._slide.read(box, side_px, side_px, damage=damage)
+        self.met_damage |= bool(damage)
+        # Dropping a survey field would also drop all that is whole beneath it.
+        damaged_share = sum((part := each.clipped(box)).width * part.height for each in damage) / box.width**2
+        return None if damage and not (self._leads_down and damaged_share < 0.5) else pixels

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_wsi_trust.analysis.fields import FieldSource
+from napari_wsi_trust.analysis.look import FinestFields
 from napari_wsi_trust.nn import evidence as dirichlet
 from napari_wsi_trust.nn.branch import FieldReading
 from napari_wsi_trust.nn.model import Model
@@ -26,17 +27,13 @@ class Seen(NamedTuple):
     cell_evidence: Tensor
 
 
-def standardised_cells(model: Model, rung: int, source: FieldSource, fields: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """Features [fields, cells, features] and shares of tissue [fields, cells] of embedded fields."""
-    cells = model.network.standardised(torch.stack([source.embedded[field].cells for field in fields]), rung)
-    return cells, torch.from_numpy(source.cell_tissue.ravel()[source.cell_indices(fields)])
-
-
 class Rung:
-    def __init__(self, model: Model, index: int, task: int, source: FieldSource, above: "Rung | None") -> None:
+    def __init__(
+        self, model: Model, index: int, task: int, source: FieldSource, mpp: float, above: "Rung | None"
+    ) -> None:
         self._model, self._index, self._task = model, index, task
         self._branch, self._terms = model.network.branches[index], model.config.tasks[task].terms
-        self.source, self.above, self.mpp = source, above, model.ladder.mpps[index]
+        self.source, self.above, self.mpp = source, above, mpp
         self.examined: list[int] = []
         #: The fields that NMS-PS chose here, best first.
         self.picks: list[int] = []
@@ -63,8 +60,9 @@ class Rung:
 
     def examine(self, fields: Sequence[int]) -> None:
         if readable := self.source.embed(fields):
-            cells, tissue = standardised_cells(self._model, self._index, self.source, readable)
-            reading = self._branch.read(cells, tissue, self._task)
+            cells, reach, tissue = self.source.gathered(readable)
+            cells = self._model.network.standardised(cells, self._index)
+            reading = self._branch.read(cells, tissue, self._task, reach)
             self._batches.append(Seen(*reading, tissue_mean(cells, tissue), self._branch.evidence(cells, self._task)))
             self.examined += readable
 
@@ -78,9 +76,16 @@ class Rung:
             )
             self.heat = self._as_map(heat)
 
-    def field_evidence(self) -> Tensor:
-        """[examined, terms], each field on its own."""
-        return self._branch.evidence(self.seen.features, self._task)
+    def as_finest(self) -> FinestFields:
+        order = np.argsort(self.examined)
+        fields = sorted(self.examined)
+        return FinestFields(
+            features=self.seen.features[order],
+            area=self.seen.area[order],
+            attention=torch.from_numpy(np.nansum(self.heat.ravel()[self.source.cell_indices(fields)], axis=1)),
+            sharpness=torch.tensor([self.source.embedded[field].sharpness for field in fields]),
+            places=np.stack(np.divmod(fields, self.source.grid.cols), axis=1),
+        )
 
     def magnification(self) -> Magnification:
         tissue = self.source.cell_tissue
@@ -100,7 +105,7 @@ class Rung:
             return []
         patches = []
         for field in self.picks:
-            if self.above and field in self.examined:
+            if field in self.examined:
                 box = self.source.grid.box(field)
                 evidence = self._branch.evidence(self.seen.features[self.examined.index(field)], self._task)
                 patches.append(
@@ -109,7 +114,7 @@ class Rung:
                         y=round(box.y),
                         size=round(box.width),
                         mpp=self.mpp,
-                        attention=float(self.above.heat.ravel()[field]),
+                        attention=float((self.above or self).heat.ravel()[field]),
                         term=self._terms[int(evidence.argmax())],
                         uncertainty=float(dirichlet.uncertainty(evidence)),
                     )

@@ -10,7 +10,7 @@ from napari_wsi_trust.wording import percent
 LARGEST_CONFLICT = 0.25
 # Only decides whether low confidence is named as a reason: an uncalibrated task is never supported anyway.
 UNCALIBRATED_LEAST_CONFIDENCE = 0.8
-LARGEST_BLURRED_SHARE = 0.25
+LARGEST_BLURRED_SHARE, LARGEST_BLURRED_SHARE_OF_A_NEGATIVE = 0.25, 0.05
 SMALL_FOCUS_FIELDS = 4
 FALSE_FOCUS_CHANCE = 0.05
 
@@ -22,6 +22,9 @@ class Observations:
     confidence: float
     conflict: float
     task_was_guessed: bool
+    site_is_new: bool
+    #: The model learnt from another tool's features, and these were made here.
+    features_are_remade: bool
     #: The share of examined tissue that looks like the task's organ, over what chance would give.
     organ_over_chance: float
     distance: float
@@ -46,8 +49,10 @@ def suspicion_threshold(limits: FocusLimits, tissue_fields: int) -> float:
 
 def judge(task: Task, seen: Observations) -> tuple[Status, tuple[str, ...]]:
     is_negative = seen.term in task.negatives
-    is_unfamiliar = seen.organ_over_chance < 1 or seen.distance > task.limits.largest_distance
-    least_confidence = task.calibration.least_confidence if task.calibration else UNCALIBRATED_LEAST_CONFIDENCE
+    limits, calibration = task.limits, task.calibration
+    is_unfamiliar = seen.organ_over_chance < limits.least_organ_over_chance or seen.distance > limits.largest_distance
+    threshold = calibration.least_confidence_at_new_site if seen.site_is_new else calibration.least_confidence
+    is_validated = calibration.least_confidence is not None
     in_foci = sum(seen.foci)
     is_focal = len(seen.foci) <= 1 and in_foci <= SMALL_FOCUS_FIELDS and 2 * in_foci < seen.examined_fields
     rules = [
@@ -55,23 +60,29 @@ def judge(task: Task, seen: Observations) -> tuple[Status, tuple[str, ...]]:
             is_unfamiliar,
             f"This does not look like the {task.name} tissue that the model knows; the term is only its nearest guess.",
         ),
+        (
+            not is_unfamiliar and seen.distance > limits.usual_distance,
+            "The tissue looks unusual for this task; it may be from another lab, scanner or organ.",
+        ),
         (seen.task_was_guessed, f"The organ was guessed: {task.name} is the nearest that the model knows."),
         (
-            seen.confidence < least_confidence,
+            seen.confidence < (UNCALIBRATED_LEAST_CONFIDENCE if threshold is None else threshold),
             f"The model is not confident; its more cautious estimate is {percent(seen.confidence)}.",
         ),
         (seen.conflict > LARGEST_CONFLICT, "The magnifications disagree."),
         (is_negative and in_foci > 0, "At least one focus looks suspicious at high power."),
         (is_negative and seen.coverage < 1, f"Not all tissue was examined at high power ({percent(seen.coverage)})."),
         (not is_negative and bool(task.negatives) and is_focal, "The call rests on one small focus at most."),
-        # A finding stands on its sharp fields, but any blurred field may hide one.
+        # A finding stands on its sharp fields, but a blurred field may hide one. 2% of sharp fields test blurred.
         (
-            seen.blurred_share > (0 if is_negative else LARGEST_BLURRED_SHARE),
+            seen.blurred_share > (LARGEST_BLURRED_SHARE_OF_A_NEGATIVE if is_negative else LARGEST_BLURRED_SHARE),
             f"Some of the examined tissue is blurred ({percent(seen.blurred_share)}).",
         ),
         (seen.scan_is_too_coarse, "The image has less detail than the model's highest magnification needs."),
         (seen.has_unreadable_parts, "Part of the slide is damaged and could not be read."),
-        (task.calibration is None, f"The {task.name} task is not validated."),
+        (not is_validated, f"The {task.name} task is not validated."),
+        (is_validated and threshold is None, f"The {task.name} task is not validated for slides from a new site."),
+        (seen.features_are_remade, "The model was validated on another tool's feature files, not on slides."),
     ]
     reasons = tuple(reason for applies, reason in rules if applies)
     if is_unfamiliar:

@@ -105,14 +105,18 @@ def write_geojson(result: Result, path: Path, *, uncropped: bool = False) -> Non
             f"Patch {rank}; slide verdict {verdict}",
             f"{patch.term} in this patch (slide status {result.status})",
             PATCH_COLOUR,
-            {"rank": rank, "attention": patch.attention, "uncertainty": patch.uncertainty, "µm per pixel": patch.mpp},
+            {"rank": rank, "attention": patch.attention, "uncertainty": patch.uncertainty}
+            | ({"µm per pixel": patch.mpp} if patch.mpp else {}),
         )
         for rank, patch in enumerate(result.patches, start=1)
     ]
     figures = {f"probability of {term}": probability for term, probability in result.probabilities.items()}
     figures |= {"uncertainty": result.uncertainty, "conflict": result.conflict}
     name = f"Slide verdict: {result.headline} ({result.status})"
-    features.append(feature(bounds, name, f"{verdict} for the slide", STATUS_COLOURS[result.status], figures))
-    text = json.dumps({"type": "FeatureCollection", "features": features}, indent=1, allow_nan=False)
+    if bounds.width:  # A feature file may not say where its tiles are.
+        features.append(feature(bounds, name, f"{verdict} for the slide", STATUS_COLOURS[result.status], figures))
+    text = json.dumps(
+        {"type": "FeatureCollection", "verdict": metadata, "features": features}, indent=1, allow_nan=False
+    )
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")

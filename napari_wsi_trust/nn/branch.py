@@ -50,8 +50,21 @@ class Branch(nn.Module):
         # One output more than terms: a gate that denies evidence to tissue which proves nothing.
         self.heads = nn.ModuleList(nn.Linear(features, count + 1) for count in term_counts)
 
-    def read(self, cells: Tensor, tissue: Tensor, task: int) -> FieldReading:
-        """`cells` are standardised features [..., fields, cells, features]; a cell with no `tissue` is masked."""
+    def read(self, cells: Tensor, tissue: Tensor, task: int, encoder_reach: Tensor | None = None) -> FieldReading:
+        """`cells` are standardised features [..., fields, cells, features]; a cell with no `tissue` is masked.
+
+        A branch with no layers of its own takes the rollout through the encoder.
+        """
+        if self.layers:
+            reach, token = self._attend(cells, tissue, task)
+        else:
+            reach = tissue if encoder_reach is None else tissue * encoder_reach
+            token = self.task_tokens.weight[task].expand(*tissue.shape[:-1], -1)
+        reach = F.normalize(reach, p=1, dim=-1, eps=1e-30)
+        attended = (reach[..., None] * cells).sum(-2)
+        return FieldReading(reach, torch.cat([attended, token], dim=-1), tissue.mean(-1))
+
+    def _attend(self, cells: Tensor, tissue: Tensor, task: int) -> tuple[Tensor, Tensor]:
         tokens = self.embed(cells).flatten(0, -3) + self.task_tokens.weight[task]
         tokens = torch.cat([self.task_tokens.weight[task].expand(len(tokens), 1, -1), tokens], dim=1)
         key_bias = F.pad(tissue.flatten(0, -2).log(), (1, 0))
@@ -59,10 +72,7 @@ class Branch(nn.Module):
         for layer in self.layers:
             tokens, weights = layer(tokens, key_bias)
             attentions.append(weights)
-        reach = F.normalize(rollout(attentions)[:, 1:], p=1, dim=-1, eps=1e-30).reshape(tissue.shape)
-        attended = (reach[..., None, :] @ cells).squeeze(-2)
-        summary = torch.cat([attended, tokens[:, 0].reshape(*tissue.shape[:-1], -1)], dim=-1)
-        return FieldReading(reach, summary, tissue.mean(-1))
+        return rollout(attentions)[:, 1:].reshape(tissue.shape), tokens[:, 0].reshape(*tissue.shape[:-1], -1)
 
     def weigh(self, reading: FieldReading, parent_heat: Tensor | None, task: int) -> tuple[Tensor, Tensor]:
         """The bag's evidence [..., terms] and its heatmap [..., fields, cells], which sums to 1.

@@ -1,33 +1,73 @@
 """All of a model that is not weights: its config.json. Needs no torch, so the dock can list the tasks."""
 
 import json
+import math
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.nn.ladder import LadderSetting
 from napari_wsi_trust.wording import canonical, either
 
 CONFIG_FILE = "config.json"
 FORMAT_VERSION = 1
+
+Colour = tuple[float, float, float]
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class EncoderSpec(Record):
+class EncoderRecipe(Record):
+    """How to build an encoder and feed it."""
+
+    name: str
+    #: A Hugging Face Hub id, or the absolute path of a folder.
+    source: str
+    architecture: str = Field(pattern=r"^\w+$")
+    #: For `timm.create_model`.
+    options: dict[str, JsonValue] = {}
+    has_swiglu: bool = False
+    has_conv_stem: bool = False
+    #: The feature of a whole field.
+    pooling: Literal["output", "class token", "class token and mean"] = "output"
+    field_px: int = 224
+    mean: Colour = (0.485, 0.456, 0.406)
+    std: Colour = (0.229, 0.224, 0.225)
+
+
+class EncoderSpec(EncoderRecipe):
     """All that decides the features. A model stores it, because equal width does not mean equal features."""
 
-    hub_id: str
+    #: The Hub's commit, or the SHA-256 of a folder's weights.
     revision: str
-    architecture: str
-    field_px: int
+    weights_file: str
     tokens_per_side: int
-    features: int
-    mean: tuple[float, float, float]
-    std: tuple[float, float, float]
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+
+class FeatureKind(Record):
+    """What a feature file says of how it was made."""
+
+    width: int
+    encoder: str | None = None
+    tile_um: float | None = None
+    #: Only `wsi-trust embed` records this.
+    spec: EncoderSpec | None = None
+
+    def matches(self, other: "FeatureKind") -> bool:
+        same_scale = math.isclose(self.tile_um or 0, other.tile_um or 0, rel_tol=0.05)
+        return same_scale and (self.width, self.encoder, self.spec) == (other.width, other.encoder, other.spec)
+
+    def __str__(self) -> str:
+        revision = f" (revision {self.spec.revision[:7]})" if self.spec else ""
+        tiles = f", on tiles of {self.tile_um:.0f} µm" if self.tile_um else ""
+        return f"{self.width} values from {self.encoder or 'an unnamed encoder'}{revision}{tiles}"
 
 
 class NetworkSize(Record):
@@ -37,7 +77,7 @@ class NetworkSize(Record):
 
 
 class FocusLimits(Record):
-    """Log-odds for a finding, in held-out fields without one and with one."""
+    """Log-odds for a finding: of the fields of negative cases, and of the top field of cases with a finding."""
 
     clean_mean: float
     clean_deviation: float
@@ -45,17 +85,22 @@ class FocusLimits(Record):
 
 
 class Limits(Record):
-    """What held-out fields were like. A slide beyond these is blurred, unfamiliar or has a suspicious focus."""
+    """What held-out cases were like. One beyond these is blurred, unusual, unfamiliar or has a suspicious focus."""
 
-    least_sharpness: float
-    largest_distance: float
+    least_sharpness: float = 0
+    least_organ_over_chance: float = 0
+    usual_distance: float = 1e9
+    largest_distance: float = 1e9
     #: None where the task has no negative term.
-    focus: FocusLimits | None
+    focus: FocusLimits | None = None
 
 
 class Calibration(Record):
-    temperature: float = Field(gt=0)
-    least_confidence: float = Field(ge=0, le=1)
+    temperature: float = Field(default=1, gt=0)
+    fusion_temperature: float = Field(default=1, gt=0)
+    #: None where held-out patients back no threshold. Then nothing is `supported`.
+    least_confidence: float | None = Field(default=None, ge=0, le=1)
+    least_confidence_at_new_site: float | None = Field(default=None, ge=0, le=1)
 
 
 class Task(Record):
@@ -63,13 +108,19 @@ class Task(Record):
     terms: tuple[str, ...] = Field(min_length=2)
     #: Terms that state an absence, such as benign.
     negatives: tuple[str, ...]
-    limits: Limits
-    #: Without it the task is never `supported`.
-    calibration: Calibration | None = None
+    #: Where its training cases came from, if the cohort said.
+    sites: tuple[str, ...] = ()
+    #: Whether it learnt from labels of whole slides, and not from mosaics of tiles.
+    learnt_from_slides: bool = False
+    limits: Limits = Limits()
+    calibration: Calibration = Calibration()
 
     @property
     def negative_indices(self) -> list[int]:
         return [self.terms.index(term) for term in self.negatives]
+
+    def is_new_site(self, site: str | None) -> bool:
+        return bool(site and self.sites and canonical(site) not in self.sites)
 
     @model_validator(mode="after")
     def _negatives_are_terms(self) -> Self:
@@ -80,11 +131,19 @@ class Task(Record):
 
 class ModelConfig(Record):
     format_version: int = FORMAT_VERSION
-    encoder: EncoderSpec
-    ladder: tuple[float, ...]
+    #: A model is trained either on pixels, through an encoder, or on feature files of one kind.
+    trained_on: EncoderSpec | FeatureKind
+    #: Empty for feature files.
+    ladder: LadderSetting
+    features: int
+    tuned_blocks: int = 0
     branch: NetworkSize
     mecformer: NetworkSize
     tasks: tuple[Task, ...] = Field(min_length=1)
+
+    @property
+    def rungs(self) -> int:
+        return 2 if self.ladder == "thumbnail" else max(len(self.ladder), 1)
 
     def task_index(self, name: str) -> int:
         names = [task.name for task in self.tasks]

@@ -1,79 +1,93 @@
-"""The frozen patch encoder: fields of pixels in, a grid of cell features out."""
+"""The patch encoder: fields of pixels in, a grid of cell features out."""
 
-import numpy as np
-import timm
+import copy
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any, NamedTuple, Self
+
 import torch
-from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional as F
+from torch import Tensor, nn
 
-from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.nn import backbone
 from napari_wsi_trust.nn.config import EncoderSpec
-from napari_wsi_trust.nn.download import DownloadProgress, fetch_weights
-from napari_wsi_trust.wording import either
-
-DINOV2 = EncoderSpec(
-    hub_id="timm/vit_small_patch14_reg4_dinov2.lvd142m",
-    revision="c04b5193082a8d5b0c4856c7937384a48136c5de",
-    architecture="vit_small_patch14_reg4_dinov2",
-    field_px=224,
-    tokens_per_side=16,
-    features=384,
-    mean=(0.485, 0.456, 0.406),
-    std=(0.229, 0.224, 0.225),
-)
+from napari_wsi_trust.nn.devices import best_precision, choose_device
+from napari_wsi_trust.nn.download import DownloadProgress
+from napari_wsi_trust.nn.pooling import area_pooled
+from napari_wsi_trust.nn.rollout import rollout
 
 
-def available_devices() -> dict[str, str]:
-    """Each device's name by its id, best first."""
-    gpus = {
-        f"cuda:{index}": f"{torch.cuda.get_device_name(index)} (CUDA)" for index in range(torch.cuda.device_count())
-    }
-    return gpus | ({"mps": "Apple GPU (MPS)"} if torch.backends.mps.is_available() else {}) | {"cpu": "CPU"}
+class Embedding(NamedTuple):
+    cells: Tensor  # [fields, cells, features]
+    reach: Tensor  # [fields, cells]: rollout through the encoder, or ones where it is not asked for
 
 
-def choose_device(wanted: str) -> tuple[torch.device, str]:
-    """The device and its name, for an id, a kind such as cuda, or auto."""
-    devices = available_devices()
-    for device, name in devices.items():
-        if wanted in ("auto", device, device.partition(":")[0]):
-            return torch.device(device), name
-    raise TrustError(f"The device {wanted!r} is not available here; choose {either(['auto', *devices])}.")
+class _Tokens(nn.Module):
+    """`functional_call` can call only a module's `forward`."""
 
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
 
-def _precision(device: torch.device) -> torch.dtype:
-    # Without these instructions bfloat16 is emulated, and several times slower than float32.
-    has_bfloat16 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return torch.bfloat16 if has_bfloat16 else torch.float32
+    def forward(self, pixels: Tensor) -> Any:
+        return self.network.forward_features(pixels)
 
 
 class Encoder:
     def __init__(self, spec: EncoderSpec, device: str = "auto", on_download: DownloadProgress | None = None) -> None:
         self.spec = spec
         self.device, self.device_name = choose_device(device)
-        self.precision = _precision(self.device)
-        weights = fetch_weights(spec.hub_id, spec.revision, on_download)
-        network = timm.create_model(
-            spec.architecture,
-            pretrained=True,
-            pretrained_cfg_overlay={"file": str(weights)},
-            img_size=spec.field_px,
-            num_classes=0,
-        )
-        self._network = network.eval().to(self.device, self.precision)
+        self.precision = best_precision(self.device)
+        self.network: Any = backbone.load(spec, on_download).to(self.device, self.precision)
         self._mean, self._std = (255 * torch.tensor(values, device=self.device) for values in (spec.mean, spec.std))
+        self.is_tuned = self.rolls_out = False
+
+    def variant(self, tuned: Mapping[str, Tensor], *, rolls_out: bool) -> Self:
+        """One rung's encoder. It shares all weights with this one but those in `tuned`."""
+        other = copy.copy(self)
+        other.is_tuned, other.rolls_out = bool(tuned), rolls_out
+        if tuned or rolls_out:
+            shared = {id(weight): weight for name, weight in self.network.named_parameters() if name not in tuned}
+            other.network = copy.deepcopy(self.network, shared)
+            other.network.load_state_dict(tuned, strict=False)
+        return other
+
+    def last_blocks(self, count: int) -> dict[str, Tensor]:
+        """Float32 copies of the weights of the last blocks and of the norm after them."""
+        names = (*(f"blocks.{index}." for index in range(len(self.network.blocks))[-count:]), "norm.")
+        return {name: w.float().clone() for name, w in self.network.named_parameters() if name.startswith(names)}
 
     @torch.no_grad()
-    def cells(self, pixels: NDArray[np.uint8], token_tissue: NDArray[np.float32], cells_per_side: int) -> Tensor:
-        """Features [fields, cells, features] in half precision, on the CPU.
+    def embed(self, pixels: Tensor, token_tissue: Tensor, cells_per_side: int) -> Embedding:
+        """As `forward`, with the features in half precision."""
+        cells, reach = self.forward(pixels, token_tissue, cells_per_side)
+        return Embedding(cells.half().contiguous(), reach.contiguous())
 
-        `pixels` is [fields, y, x, RGB] and `token_tissue` [fields, y, x] holds each token's share of tissue.
-        A cell is the mean of its tokens by that share, so glass and padding do not dilute it.
+    def forward(
+        self, pixels: Tensor, token_tissue: Tensor, cells_per_side: int, tuning: Mapping[str, Tensor] | None = None
+    ) -> Embedding:
+        """On the CPU, from `pixels` [fields, y, x, RGB] and each token's share of tissue [fields, y, x].
+
+        A cell is the mean of its tokens by that share, so glass and padding do not dilute it. The weights in
+        `tuning` stand in for the network's own, and get the gradients.
         """
-        normalised = (torch.from_numpy(pixels).to(self.device) - self._mean) / self._std
-        tokens = self._network.forward_features(normalised.permute(0, 3, 1, 2).to(self.precision))
-        tokens = tokens[:, self._network.num_prefix_tokens :].float().mT.unflatten(2, token_tissue.shape[1:])
-        tissue = torch.from_numpy(token_tissue).to(self.device)[:, None]
-        window = self.spec.tokens_per_side // cells_per_side
-        cells = F.avg_pool2d(tokens * tissue, window) / F.avg_pool2d(tissue, window).clamp_min(1e-6)
-        return cells.flatten(2).mT.contiguous().half().cpu()
+        normalised = ((pixels.to(self.device) - self._mean) / self._std).permute(0, 3, 1, 2).to(self.precision)
+        attentions: list[Tensor] = []
+        with ExitStack() as hooks:
+            for block in self.network.blocks if self.rolls_out else ():
+                block.attn.fused_attn = False  # The fused kernel keeps no attention matrix.
+                hooks.enter_context(
+                    block.attn.attn_drop.register_forward_hook(lambda *call: attentions.append(call[-1].mean(1)))
+                )
+            weights = {f"network.{name}": weight.to(self.precision) for name, weight in (tuning or {}).items()}
+            output = torch.func.functional_call(_Tokens(self.network), weights, normalised)
+        if cells_per_side == 1:
+            cells = backbone.field_feature(self.network, output, self.spec).float()[:, None]
+        else:
+            tissue = token_tissue.to(self.device)[..., None]
+            weighted = area_pooled(backbone.token_grid(self.network, output).float() * tissue, cells_per_side)
+            cells = weighted / area_pooled(tissue, cells_per_side).clamp_min(1e-6)
+        reach = torch.ones(cells.shape[:2])
+        if attentions:
+            by_token = backbone.token_grid(self.network, rollout([each.float() for each in attentions])[..., None])
+            reach = area_pooled(by_token, cells_per_side).squeeze(-1)
+        return Embedding(cells.cpu(), reach.cpu())

@@ -41,5 +41,5 @@ class ExpertConsultation(nn.Module):
     def project(self, fields: Tensor, weights: Tensor) -> Tensor:
         """Mixing the experts' outputs equals mixing their matrices, and is far cheaper for many small bags."""
         outputs = F.linear(fields, self.expert_matrices.flatten(0, 1), self.expert_biases.flatten())
-        mixed = (outputs.unflatten(-1, self.expert_biases.shape) * weights[:, None, :, None]).sum(-2)
+        mixed = (torch.unflatten(outputs, -1, self.expert_biases.shape) * weights[:, None, :, None]).sum(-2)
         return F.relu(self.common(fields) + mixed)

@@ -14,13 +14,13 @@ class Familiarity(nn.Module):
         super().__init__()
         self.organ = nn.Linear(features, tasks)
         self.register_buffer("centres", torch.zeros(tasks, features))
-        self.register_buffer("whitening", torch.eye(features))
+        self.register_buffer("whitening", torch.zeros(tasks, features, features))
 
     def organ_shares(self, fields: Tensor, area: Tensor) -> Tensor:
         """[tasks]: the share of the tissue that looks like each task's organ."""
         shares: Tensor = area @ self.organ(fields).softmax(-1) / area.sum()
         return shares
 
-    def distances(self, fields: Tensor, task: int) -> Tensor:
-        """[fields]: Mahalanobis distance, scaled so that training fields lie near 1."""
-        return ((fields - self.centres[task]) @ self.whitening).square().mean(-1).sqrt()
+    def distances(self, features: Tensor, task: int) -> Tensor:
+        """Mahalanobis distance of each row, scaled so that the task's training data lie near 1."""
+        return ((features - self.centres[task]) @ self.whitening[task]).square().mean(-1).sqrt()

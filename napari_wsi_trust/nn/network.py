@@ -1,37 +1,41 @@
 """Every trained weight, in one module."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
 from napari_wsi_trust.nn.branch import Branch
-from napari_wsi_trust.nn.config import NetworkSize
+from napari_wsi_trust.nn.config import ModelConfig, Task
 from napari_wsi_trust.nn.familiarity import Familiarity
 from napari_wsi_trust.nn.mecformer import MECFormer
+
+FOCAL_TASK_DECODED_FIELDS = 32
 
 
 class Network(nn.Module):
     feature_mean: Tensor
     feature_deviation: Tensor
+    #: Applied to the decoder's input, so that a few strong directions do not drown the rest.
+    sphering: Tensor
 
-    def __init__(
-        self,
-        features: int,
-        rungs: int,
-        task_terms: Sequence[Sequence[str]],
-        branch: NetworkSize,
-        mecformer: NetworkSize,
-    ) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.register_buffer("feature_mean", torch.zeros(rungs, features))
-        self.register_buffer("feature_deviation", torch.ones(rungs, features))
+        features, task_terms = config.features, [task.terms for task in config.tasks]
+        self.register_buffer("feature_mean", torch.zeros(config.rungs, features))
+        self.register_buffer("feature_deviation", torch.ones(config.rungs, features))
+        self.register_buffer("sphering", torch.eye(features))
         term_counts = [len(terms) for terms in task_terms]
-        self.branches = [Branch(features, term_counts, **branch.model_dump()) for _ in range(rungs)]
+        self.branches = [Branch(features, term_counts, **config.branch.model_dump()) for _ in range(config.rungs)]
         self.add_module("rungs", nn.ModuleList(self.branches))
-        self.mecformer = MECFormer(features, task_terms, **mecformer.model_dump())
+        self.mecformer = MECFormer(features, task_terms, **config.mecformer.model_dump())
         self.familiarity = Familiarity(features, len(task_terms))
 
     def standardised(self, cells: Tensor, rung: int) -> Tensor:
         """The encoder's features as every part here takes them."""
         return (cells.float() - self.feature_mean[rung]) / self.feature_deviation[rung]
+
+
+def decoded_fields(task: Task, attention: Tensor) -> Tensor:
+    """Which fields the decoder reads, in their order: all, or the most attended where a small focus may decide."""
+    if task.learnt_from_slides and task.negatives:
+        return attention.argsort(descending=True, stable=True)[:FOCAL_TASK_DECODED_FIELDS].sort().values
+    return torch.arange(len(attention))

@@ -26,6 +26,7 @@ class NystromLayer(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.to_qkv = nn.Linear(width, 3 * width, bias=False)
         self.convolution = nn.Conv2d(heads, heads, (CONVOLUTION_TAPS, 1), padding="same", groups=heads, bias=False)
+        nn.init.zeros_(self.convolution.weight)  # Training bags have no order, so it would start as noise.
         self.output = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout))
 
     def forward(self, tokens: Tensor) -> Tensor:

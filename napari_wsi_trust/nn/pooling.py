@@ -1,5 +1,6 @@
 """Pooling by attention, and by share of tissue."""
 
+import torch
 from torch import Tensor, nn
 
 SUBSTANTIAL_AREA = 0.2
@@ -25,6 +26,13 @@ class AttentionPool(nn.Module):
 def tissue_mean(cells: Tensor, tissue: Tensor) -> Tensor:
     """One feature a field, from its cells [..., cells, features] and their shares of tissue [..., cells]."""
     return (cells * tissue[..., None]).sum(-2) / tissue.sum(-1, keepdim=True)
+
+
+def area_pooled(grid: Tensor, per_side: int) -> Tensor:
+    """[fields, per_side², values]: means over a grid [fields, y, x, values] whose side `per_side` need not divide."""
+    side = grid.shape[1]
+    overlap = torch.eye(side, device=grid.device).repeat_interleave(per_side, 0).reshape(per_side, side, side).mean(1)
+    return torch.einsum("ry,cx,fyxv->frcv", overlap, overlap, grid).flatten(1, 2)
 
 
 def substantial(area: Tensor) -> Tensor:

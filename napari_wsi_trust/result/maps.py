@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from napari_wsi_trust.result.types import Findings, SlideRecord, Status
 from napari_wsi_trust.slide.geometry import Grid
-from napari_wsi_trust.slide.scale import magnification_label
 
 Rgb = tuple[int, int, int]
 
@@ -79,7 +78,7 @@ def overlays(findings: Findings) -> list[Overlay]:
     """Attention at each magnification, then uncertainty at each."""
     attention, uncertainty = [], []
     for magnification in findings.magnifications:
-        label = magnification_label(magnification.mpp)
+        label = magnification.label
         doublings = np.log2(np.maximum(magnification.attention_map, 1e-9))
         attention.append(Overlay(f"attention {label}", ATTENTION, (doublings / ATTENTION_DOUBLINGS + 1).clip(0, 2) / 2))
         uncertainty.append(Overlay(f"uncertainty {label}", UNCERTAINTY, magnification.uncertainty_map))

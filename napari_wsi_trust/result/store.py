@@ -55,7 +55,7 @@ def _relative(path: Path, folder: Path) -> Path:
 
 def _store_arrays(value: Any, file: h5py.File, name: str) -> Any:
     if isinstance(value, np.ndarray):
-        file.create_dataset(name, data=value, compression="gzip")
+        file.create_dataset(name, data=value, compression="gzip" if value.size else None)
         return {_DATASET_KEY: name}
     if isinstance(value, dict):
         return {key: _store_arrays(item, file, f"{name}/{key}") for key, item in value.items()}

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_wsi_trust.slide.geometry import Box, Grid
+from napari_wsi_trust.slide.scale import magnification_label
 from napari_wsi_trust.wording import either
 
 
@@ -22,7 +23,8 @@ class Status(StrEnum):
 class SlideRecord:
     path: Path
     fingerprint: str
-    mpp: float
+    #: None for a feature file, whose arrays below are empty.
+    mpp: float | None
     #: The scanned part of the glass. The thumbnail is stretched over it.
     bounds: Box
     thumbnail: NDArray[np.uint8]
@@ -35,7 +37,8 @@ class SlideRecord:
 class Magnification:
     """One branch's opinion of the slide, and its maps over `grid`. The maps hold NaN where it did not look."""
 
-    mpp: float
+    #: None for a feature file, whose maps are one column with a row for each of its rows.
+    mpp: float | None
     #: The share of the tissue examined.
     coverage: float
     belief: dict[str, float]
@@ -45,6 +48,10 @@ class Magnification:
     attention_map: NDArray[np.float32]
     #: [rows, cols, terms], from each cell on its own.
     belief_map: NDArray[np.float32]
+
+    @property
+    def label(self) -> str:
+        return magnification_label(self.mpp) if self.mpp else "features"
 
     @property
     def uncertainty_map(self) -> NDArray[np.float32]:
@@ -58,7 +65,7 @@ class Patch:
     x: int
     y: int
     size: int
-    mpp: float
+    mpp: float | None
     #: Its share of all attention at the magnification that chose it.
     attention: float
     term: str

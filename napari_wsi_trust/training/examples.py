@@ -1,154 +1,86 @@
-"""Mosaics as the networks see them: embedded fields at each rung, with what each cell holds."""
+"""Embedded fields as training holds them, and what every source of bags offers."""
 
-import hashlib
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from PIL import Image
-from safetensors.torch import load_file, save_file
 from torch import Tensor
-from tqdm import tqdm
 
-from napari_wsi_trust.files import atomic
+from napari_wsi_trust.nn.config import Task
 from napari_wsi_trust.nn.encoder import Encoder
-from napari_wsi_trust.nn.ladder import Ladder
-from napari_wsi_trust.slide.sharpness import sharpness
-from napari_wsi_trust.slide.slide import Pixels, Slide
-from napari_wsi_trust.training.augment import Stain, StainedTile, rescanned
-from napari_wsi_trust.training.cohort import Tile
-from napari_wsi_trust.training.mosaic import BACKGROUND, GLASS, LARGEST_SCALE_ERROR, Mosaic, Palette, compose
+from napari_wsi_trust.nn.network import Network
 
-# Embedding is nearly all of the cost, so only this many of a mosaic's fields are embedded at each finer rung.
-ZOOMED_FIELDS = 4
+EMBEDDING_BATCH = 16
 
 
 @dataclass(frozen=True)
 class Fields:
-    """Fields at one rung. All tensors start with the same axes, such as [mosaics, fields]."""
+    """Fields at one rung. All tensors start with the same axes, such as [bags, fields]."""
 
     cells: Tensor  # [..., cells, features]
     tissue: Tensor  # [..., cells]: share of the cell that is tissue
-    terms: Tensor  # [..., cells, terms]: share of the cell that shows each term
-    parent: Tensor  # [...]: which of its mosaic's cells at the rung above this field is
-    sharpness: Tensor  # [...]
+    reach: Tensor | None = None  # [..., cells]: rollout through the encoder
+    parent: Tensor | None = None  # [...]: which of all the cells at the rung above this field is
+    terms: Tensor | None = None  # [..., cells, terms]: share of the cell that shows each term, in a mosaic
+    # The encoder's input, kept only for fine-tuning.
+    pixels: Tensor | None = None
+    token_tissue: Tensor | None = None
 
-    def __getitem__(self, index: Tensor) -> "Fields":
-        return Fields(*(getattr(self, field.name)[index] for field in fields(self)))
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        return replace(self, **{name: change(value) for name, value in vars(self).items() if value is not None})
 
-    def merged(self, axis: int) -> "Fields":
+    def __getitem__(self, index: Tensor) -> Self:
+        return self.map(lambda tensor: tensor[index])
+
+    def merged(self, axis: int) -> Self:
         """With `axis` and the next made one."""
-        return Fields(*(getattr(self, field.name).flatten(axis, axis + 1) for field in fields(self)))
+        return self.map(lambda tensor: tensor.flatten(axis, axis + 1))
 
     @staticmethod
-    def stack(parts: Sequence["Fields"]) -> "Fields":
-        return Fields(*(torch.stack([getattr(part, field.name) for part in parts]) for field in fields(Fields)))
+    def joined(parts: Sequence["Fields"], join: Callable[[list[Tensor]], Tensor] = torch.stack) -> "Fields":
+        names = [name for name, value in vars(parts[0]).items() if value is not None]
+        return Fields(**{name: join([getattr(part, name) for part in parts]) for name in names})
+
+    def embedded_by(self, encoder: Encoder, tuning: Mapping[str, Tensor] | None = None) -> Self:
+        """From the pixels anew. Gradients reach `tuning`, which stands in for some of the encoder's weights."""
+        assert self.pixels is not None and self.token_tissue is not None
+        inputs = (each.flatten(0, self.tissue.ndim - 2) for each in (self.pixels, self.token_tissue))
+        batches = zip(*(torch.split(each, EMBEDDING_BATCH) for each in inputs), strict=True)
+        per_side = round(self.tissue.shape[-1] ** 0.5)
+        embeddings = [encoder.forward(pixels, tissue, per_side, tuning) for pixels, tissue in batches]
+        cells, reach = map(torch.cat, zip(*embeddings, strict=True))
+        return replace(self, cells=cells.reshape(self.cells.shape), reach=reach.reshape(self.tissue.shape))
 
 
-@dataclass(frozen=True)
-class Examples:
-    """Mosaics of one task. Those paved from coarse tiles have only the rungs that the tiles resolve."""
+class Members(NamedTuple):
+    """What the decoder and familiarity learn from: standardised features of the finest fields."""
 
-    task: int
-    rungs: tuple[Fields, ...]
-
-
-@dataclass(frozen=True)
-class ExampleMaker:
-    encoder: Encoder
-    ladder: Ladder
-    cache: Path
-    #: Borrowed across tasks, so that colour tells neither the term nor the organ.
-    stains: Sequence[Stain]
-
-    def make(
-        self, tiles: Sequence[Tile], terms: Sequence[str], negatives: Sequence[int], count: int, seed: Sequence[int]
-    ) -> list[tuple[Fields, ...]]:
-        """Embed `count` mosaics of one task's tiles, and half as many of each coarser kind that has every term."""
-        groups: list[tuple[Fields, ...]] = []
-        for depth in range(len(self.ladder.mpps), 0, -1):
-            chosen = [tile for tile in tiles if self.ladder.rungs_resolved(tile.mpp) == depth]
-            if not set(terms) <= {tile.term for tile in chosen}:
-                continue
-            palette = self._palette(chosen, terms, self.ladder.mpps[depth - 1])
-            side_px = round(self.encoder.spec.field_px * self.ladder.mpps[0] / self.ladder.mpps[depth - 1])
-            mosaics = []
-            for number in tqdm(range(max(count // 2, len(terms)) if groups else count), tiles[0].task, unit="mosaic"):
-                rng = np.random.default_rng([*seed, depth, number])
-                stain = self.stains[int(rng.integers(len(self.stains)))] * np.exp(rng.normal(0, 0.1))
-                mosaic = compose(palette, number % len(terms), negatives, stain, side_px, rng)
-                mosaics.append(self._embed(mosaic, depth, len(terms), number % len(terms), rng))
-            groups.append(tuple(Fields.stack(rung) for rung in zip(*mosaics, strict=True)))
-        return groups
-
-    @staticmethod
-    def _palette(tiles: Sequence[Tile], terms: Sequence[str], mosaic_mpp: float) -> Palette:
-        palette = defaultdict(list)
-        for tile in tiles:
-            shrink = max(mosaic_mpp / LARGEST_SCALE_ERROR / tile.mpp, 1)
-            with Slide(tile.path) as slide:
-                box = slide.bounds
-                pixels = slide.read(box, max(round(box.width / shrink), 1), max(round(box.height / shrink), 1))
-            label = terms.index(tile.term) if tile.term else BACKGROUND
-            palette[label].append((StainedTile(pixels), tile.mpp * shrink / mosaic_mpp))
-        return dict(sorted(palette.items()))
-
-    def _embed(self, mosaic: Mosaic, depth: int, term_count: int, term: int, rng: np.random.Generator) -> list[Fields]:
-        spec, rungs = self.encoder.spec, list[Fields]()
-        corners, parents, side_px = np.zeros((1, 2), int), np.zeros(1, int), mosaic.image.width
-        for cells in self.ladder.cells_per_side[:depth]:
-            size_px = (spec.field_px, spec.field_px)
-            crops = [mosaic.image.crop((x, y, x + side_px, y + side_px)) for y, x in corners.tolist()]
-            pixels = np.stack([rescanned(crop.resize(size_px, Image.Resampling.BICUBIC), rng) for crop in crops])
-            labels = np.stack([mosaic.labels[y : y + side_px, x : x + side_px] for y, x in corners])
-            tissue = _shares(labels != GLASS, cells).reshape(len(corners), -1)
-            terms = np.stack([_shares(labels == k, cells).reshape(tissue.shape) for k in range(term_count)], axis=-1)
-            features = self._cached_cells(pixels, _shares(labels != GLASS, spec.tokens_per_side), cells)
-            sharp = torch.tensor([sharpness(field) for field in pixels])
-            rungs.append(Fields(features, torch.tensor(tissue), torch.tensor(terms), torch.tensor(parents), sharp))
-
-            # The first zoom goes to the mosaic's term, as a well-trained branch's would; the rest go anywhere.
-            parents = np.array([_draw(terms[..., term] + 1e-6 * tissue, rng), *_draw(tissue, rng, ZOOMED_FIELDS - 1)])
-            field, row, col = np.unravel_index(parents, (len(corners), cells, cells))
-            side_px //= cells
-            corners = corners[field] + np.stack([row, col], axis=1) * side_px
-        return rungs
-
-    def _cached_cells(self, pixels: Pixels, token_tissue: NDArray[np.float32], cells: int) -> Tensor:
-        """Keyed by the very pixels and encoder, so an entry is never stale, and a stopped run resumes."""
-        setup = repr((self.encoder.spec, self.encoder.precision, cells)).encode()
-        path = (
-            self.cache / f"{hashlib.sha256(setup + pixels.tobytes() + token_tissue.tobytes()).hexdigest()}.safetensors"
-        )
-        if not path.exists():
-            with atomic(path) as scratch:
-                save_file({"cells": self.encoder.cells(pixels, token_tissue, cells)}, scratch)
-        return load_file(path)["cells"].clone()
+    #: Each [fields, features]: a slide's fields, or one field of a mosaic.
+    bags: list[Tensor]
+    labels: Tensor
 
 
-def sample_stains(tiles: Sequence[Tile], seed: int) -> list[Stain]:
-    """The stains of up to 64 tiles of each task."""
-    rng, stains = np.random.default_rng(seed), []
-    for task in sorted({tile.task for tile in tiles}):
-        paths = [tile.path for tile in tiles if tile.task == task]
-        for index in rng.permutation(len(paths))[:64]:
-            with Slide(paths[index]) as slide:
-                stains.append(StainedTile(slide.read(slide.bounds, 128, 128)).stain)
-    return stains
+class BagSource(Protocol):
+    """The examples of one task that are of one kind."""
 
+    @property
+    def task(self) -> int: ...
 
-def _shares(masks: NDArray[np.bool_], per_side: int) -> NDArray[np.float32]:
-    """[fields, per_side, per_side]: the share of each block that is set."""
-    block = masks.shape[1] // per_side
-    shares: NDArray[np.float32] = masks.reshape(-1, per_side, block, per_side, block).mean((2, 4), dtype=np.float32)
-    return shares
+    @property
+    def about(self) -> Task: ...
 
+    @property
+    def depth(self) -> int:
+        """How many rungs they reach."""
 
-def _draw(weights: NDArray[np.floating], rng: np.random.Generator, count: int | None = None) -> NDArray[np.int_]:
-    chances = weights.ravel().astype(float)
-    distinct = np.count_nonzero(chances) >= (count or 1)
-    return np.asarray(rng.choice(len(chances), count, replace=not distinct, p=chances / chances.sum()))
+    def draw(self, rng: np.random.Generator, share: float) -> tuple[list[Fields], Tensor]:
+        """Each rung's fields [bags, fields], and each bag's term. `share` scales the usual number of fields."""
+
+    def some_cells(self, rung: int) -> Tensor:
+        """[cells, features] of tissue."""
+
+    def members(self, network: Network) -> Members: ...
+
+    def embedded_by(self, encoders: Sequence[Encoder]) -> Self: ...

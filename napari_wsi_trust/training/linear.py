@@ -13,12 +13,19 @@ FOCUS_SHARPNESS = 2.0
 
 
 @torch.no_grad()
-def fit_linear(layer: nn.Linear, features: Tensor, labels: Tensor) -> nn.Linear:
+def fit_linear(
+    layer: nn.Linear,
+    features: Tensor,
+    labels: Tensor,
+    inverse_penalty: float = INVERSE_PENALTY,
+    *,
+    balanced: bool = True,
+) -> nn.Linear:
     """Make `layer` give the logits of `labels`, which must include each of its outputs."""
     layer.weight.zero_()
     layer.bias.zero_()
     if layer.out_features > 1:
-        fitted = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", max_iter=500)
+        fitted = LogisticRegression(C=inverse_penalty, class_weight="balanced" if balanced else None, max_iter=500)
         fitted.fit(features.numpy(), labels.numpy())
         # For two classes scikit-learn fits only the second one's row.
         layer.weight[-len(fitted.coef_) :] = torch.from_numpy(fitted.coef_)

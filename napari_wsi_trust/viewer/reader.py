@@ -47,6 +47,8 @@ def read(path: Path) -> list[LayerData]:
         slide = Slide(path)
         return [slide_layer(slide, Subject.of(slide))]
     result = load_result(path)
+    if result.slide.mpp is None:
+        raise TrustError(f"{path.name} is the result of a feature file, which has no picture; see its summary.csv.")
     try:
         return result_on_slide(result, result.slide.path)
     except (TrustError, OSError) as error:

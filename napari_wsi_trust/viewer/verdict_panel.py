@@ -6,7 +6,6 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_wsi_trust.result.maps import STATUS_COLOURS, Rgb
 from napari_wsi_trust.result.types import Result, Status
-from napari_wsi_trust.slide.scale import magnification_label
 from napari_wsi_trust.viewer.charts import BarChart, Row, plain_label
 from napari_wsi_trust.wording import percent
 
@@ -59,7 +58,7 @@ class VerdictPanel(QWidget):
 
         colours = _term_colours(result)
         self.probabilities.set_rows([Row(t, [(p, colours[t])], percent(p)) for t, p in result.probabilities.items()])
-        opinions = [(magnification_label(m.mpp), m.belief, m.uncertainty) for m in result.magnifications]
+        opinions = [(m.label, m.belief, m.uncertainty) for m in result.magnifications]
         self.beliefs.set_rows(
             [
                 Row(name, [*((belief[term], colours[term]) for term in belief), (unsure, UNCERTAIN)], percent(unsure))

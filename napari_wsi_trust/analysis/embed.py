@@ -1,0 +1,58 @@
+"""`wsi-trust embed`: a feature for every tile of tissue."""
+
+import itertools
+from contextlib import suppress
+from pathlib import Path
+
+import h5py
+import numpy as np
+from tqdm import trange
+
+from napari_wsi_trust.analysis.feature_files import MAGNIFICATION_AT_1_MPP, FeatureBag, write_bag
+from napari_wsi_trust.analysis.tissue_fields import TissueFields
+from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.files import stem_of
+from napari_wsi_trust.nn.config import FeatureKind
+from napari_wsi_trust.nn.encoder import Encoder
+from napari_wsi_trust.nn.pooling import SUBSTANTIAL_AREA
+from napari_wsi_trust.slide.formats import fingerprint
+from napari_wsi_trust.slide.slide import Slide
+
+
+def embed_slide(path: Path, folder: Path, encoder: Encoder, tile_mpp: float, given_mpp: float | None) -> Path:
+    """Write `<name>.h5` unless it is there already, counting the name up while it belongs to something else."""
+    spec = encoder.spec
+    with Slide(path) as slide:
+        mpp = slide.mpp(given_mpp)
+        made_from = f"{fingerprint(path)} {mpp} {tile_mpp} {spec.revision}"
+        names = itertools.chain([stem_of(path)], (f"{stem_of(path)}-{number}" for number in itertools.count(2)))
+        candidates = (folder / f"{name}.h5" for name in names)
+        out = next(each for each in candidates if not each.exists() or _made_from(each) == made_from)
+        if out.exists():
+            return out
+        [source] = TissueFields(slide, mpp, (tile_mpp,), [encoder]).sources
+        area = source.field_tissue
+        fields = np.flatnonzero(area >= min(SUBSTANTIAL_AREA, area.max())).tolist()
+        for start in trange(0, len(fields), source.batch_size, unit="batch", leave=False, disable=None):
+            source.embed(fields[start : start + source.batch_size])
+    if source.unreadable:
+        # A feature file cannot say that tissue is missing, and a negative verdict would rest on it.
+        raise TrustError(f"{len(source.unreadable)} tiles of {path.name} cannot be decoded; copy or export it again.")
+    features = source.gathered(fields)[0][:, 0].float().numpy()
+    kind = FeatureKind(width=features.shape[1], encoder=spec.name, tile_um=spec.field_px * tile_mpp, spec=spec)
+    corners = np.array([(box.x, box.y) for box in map(source.grid.box, fields)])
+    attributes = {
+        "name": stem_of(path),
+        "level0_width": slide.width,
+        "level0_height": slide.height,
+        "level0_magnification": MAGNIFICATION_AT_1_MPP / mpp,
+        "made_from": made_from,
+    }
+    write_bag(FeatureBag(kind, features, corners, source.grid.step_px), out, attributes)
+    return out
+
+
+def _made_from(path: Path) -> str | None:
+    with suppress(OSError, KeyError), h5py.File(path) as file:
+        return str(file["coords"].attrs["made_from"])
+    return None

@@ -1,0 +1,107 @@
+"""A model fitted to all its parts, and calibrated on what models that had not seen each part made of it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from tqdm import tqdm
+
+from napari_wsi_trust.analysis.pipeline import Analyzer
+from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.nn.config import Task
+from napari_wsi_trust.nn.model import Model
+from napari_wsi_trust.training.calibration import find_threshold, fit_temperatures, measure_limits, with_threshold
+from napari_wsi_trust.training.folds import By, Part, hold_out
+from napari_wsi_trust.training.outcomes import Outcome, outcome_of
+from napari_wsi_trust.training.replay import Replay
+from napari_wsi_trust.training.sample import Kind, Sample
+from napari_wsi_trust.training.trainer import Trainer, say
+
+# The fewest with which a verdict can be `supported` before all is seen.
+FIRST_LOOKS = 2
+MOST_TILES_A_TASK, MOST_TRAINING_CASES_A_TASK = 500, 20
+
+
+@dataclass(frozen=True)
+class Validated:
+    model: Model
+    by_patient: list[Outcome]
+    #: With the usual threshold, as for slides whose site is not given.
+    by_site: list[Outcome]
+
+
+def fit_and_calibrate(trainer: Trainer, patient_parts: Sequence[Part], site_parts: Sequence[Part]) -> Validated:
+    choices, samples = trainer.choices, [sample for part in patient_parts for sample in part]
+    by_patient, by_site = _out_of_fold(trainer, patient_parts, "patient"), _out_of_fold(trainer, site_parts, "site")
+    say("Fitting to all patients")
+    model = trainer.fit(patient_parts)
+    tasks, patient_outcomes, site_outcomes = [], [], []
+    for task in model.config.tasks:
+        own, elsewhere = (
+            [each for each in replays if each.sample.task == task.name] for replays in (by_patient, by_site)
+        )
+        usual = own
+        if {replay.sample.term for replay in own} < set(task.terms):
+            # With a term never held out, only training cases can show its range, and nothing can be promised.
+            cases = _one_a_patient([s for s in samples if s.task == task.name and s.term], choices.seed, by_term=True)
+            usual = _first_looks(Analyzer(model, choices.device), _some_of_each_term(cases)) + own
+        if not usual:
+            raise TrustError(f"No tissue was found on the images of {task.name}; check them and their mpp.")
+        sites = sorted({sample.site for sample in samples if sample.task == task.name} - {""})
+        task = task.model_copy(update={"limits": measure_limits(task, usual), "sites": tuple(sites)})
+        task = task.model_copy(update={"calibration": fit_temperatures(task, own)})
+        threshold = find_threshold(task, own, choices.error_rate) if usual is own else None
+        at_new_site = threshold and find_threshold(task, elsewhere, choices.error_rate, floor=threshold)
+        task = with_threshold(task, threshold)
+        for replay in elsewhere if threshold else ():
+            replay.settle(task)
+        patient_outcomes += [outcome_of(replay, task) for replay in own]
+        site_outcomes += [outcome_of(replay, task) for replay in elsewhere]
+        calibration = task.calibration.model_copy(update={"least_confidence_at_new_site": at_new_site})
+        tasks.append(task.model_copy(update={"calibration": calibration}))
+    return Validated(_with_tasks(model, tasks), patient_outcomes, site_outcomes)
+
+
+def _with_tasks(model: Model, tasks: Sequence[Task]) -> Model:
+    return replace(model, config=model.config.model_copy(update={"tasks": tuple(tasks)}))
+
+
+def _out_of_fold(trainer: Trainer, parts: Sequence[Part], by: By) -> list[Replay]:
+    chosen = set(_one_a_patient([sample for part in parts for sample in part], trainer.choices.seed))
+    replays = []
+    for index in range(len(parts)):
+        rest, tested = hold_out(parts, index, by)
+        if tested := tuple(sample for sample in tested if sample in chosen):
+            say(f"Fitting without fold {index + 1} of {len(parts)}, by {by}")
+            replays += _first_looks(Analyzer(trainer.fit(rest), trainer.choices.device), tested)
+    return replays
+
+
+def _one_a_patient(samples: Sequence[Sample], seed: int, *, by_term: bool = False) -> list[Sample]:
+    """In each task. Tiles can be very many, and a few hundred are enough."""
+    chosen: dict[tuple[object, ...], Sample] = {}
+    tiles: dict[str, set[str]] = {}
+    for index in np.random.default_rng(seed).permutation(len(samples)):
+        sample = samples[index]
+        patients = tiles.setdefault(sample.task, set()) if sample.kind is Kind.TILE else set()
+        if sample.term and sample.is_sharp and (by_term or len(patients) < MOST_TILES_A_TASK):
+            patients.add(sample.patient)
+            chosen.setdefault((sample.task, sample.patient, by_term and sample.term), sample)
+    return list(chosen.values())
+
+
+def _some_of_each_term(samples: Sequence[Sample]) -> list[Sample]:
+    terms = sorted({sample.term or "" for sample in samples})
+    return [each for term in terms for each in [s for s in samples if s.term == term][:MOST_TRAINING_CASES_A_TASK]]
+
+
+def _first_looks(analyzer: Analyzer, samples: Sequence[Sample]) -> list[Replay]:
+    replays = []
+    for sample in tqdm(samples, "Analysing held-out cases", unit="case", leave=False, disable=None):
+        replay = Replay(sample, analyzer)
+        # A tile of fat can hold no tissue to speak of. It gets no verdict in use either.
+        with suppress(TrustError):
+            replay.look_until(lambda: len(replay.looks) >= FIRST_LOOKS)  # noqa: B023
+            replays.append(replay)
+    return replays

@@ -1,0 +1,117 @@
+"""From the user's choices and the cohort to the shape of a model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.nn.backbone import block_count, resolve_encoder, shapes
+from napari_wsi_trust.nn.config import EncoderSpec, FeatureKind, ModelConfig, NetworkSize, Task
+from napari_wsi_trust.nn.ladder import Ladder, LadderSetting
+from napari_wsi_trust.training.cohort import terms_of
+from napari_wsi_trust.training.sample import Sample
+from napari_wsi_trust.wording import canonical
+
+USUAL_NEGATIVES = ("benign", "normal", "negative")
+DEFAULT_ENCODER, DEFAULT_LADDER = "dinov2", (4.0, 1.0)
+MOSAIC_MECFORMER = NetworkSize(width=128, heads=8, layers=2)
+SLIDE_MECFORMER = NetworkSize(width=64, heads=4, layers=1)
+ALL_BLOCKS = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """None leaves a choice to the cohort."""
+
+    encoder: str | None = None
+    ladder: LadderSetting | None = None
+    finetune: int = 0
+    negatives: Sequence[str] = ()
+    #: The share of `supported` verdicts that may be wrong.
+    error_rate: float = 0.05
+    calibration_folds: int = 5
+    mosaics: int | None = None
+    steps: int | None = None
+    seed: int = 0
+    device: str = "auto"
+
+
+def cohort_problems(samples: Sequence[Sample], choices: Choices, *, is_whole: bool) -> Iterator[str]:
+    """Unless the cohort `is_whole`, a term that seems to be missing may be in a bad row."""
+    kinds = [sample for sample in samples if sample.features]
+    if kinds and len(kinds) < len(samples):
+        yield "The sheet mixes feature files with slides or images; train a model on each."
+    if kinds and (choices.encoder or choices.ladder or choices.finetune):
+        yield "Feature files have no pixels; leave out --encoder, --ladder and --finetune."
+    usual = kinds[len(kinds) // 2] if kinds else None
+    for sample in kinds:
+        if usual and usual.features and sample.features and not usual.features.matches(sample.features):
+            yield f"{sample.path.name} has {sample.features}, but {usual.path.name} has {usual.features}; use one kind."
+    if not is_whole:
+        return
+    terms, negatives = terms_of(samples), _negatives(choices)
+    sharp = {(sample.task, sample.term) for sample in samples if sample.is_sharp}
+    for name in choices.negatives:
+        if not any(canonical(name) in own for own in terms.values()):
+            yield f"--negative {name!r} is not a term in the sheet; check its spelling."
+    for task, own in terms.items():
+        if len(own) < 2:
+            yield f"The task {task} has {len(own)} term(s); give it at least two."
+        elif set(own) <= negatives:
+            yield f"The terms {', '.join(own)} are all negative; give that task a finding too."
+        yield from (
+            f"{task}: {term} has only coarse images; add finer ones or change --ladder."
+            for term in own
+            if (task, term) not in sharp
+        )
+        uniform = {sample.term for sample in samples if sample.task == task and sample.kind.is_uniform} - {None}
+        whole = {sample.term for sample in samples if sample.task == task and not sample.kind.is_uniform}
+        if any(kind and kind != set(own) for kind in (uniform, whole)):
+            yield f"{task} mixes slides with tiles or regions, and one kind lacks a term; give each kind every term."
+
+
+def untrained_config(samples: Sequence[Sample], choices: Choices) -> ModelConfig:
+    ladder: LadderSetting = ()
+    trained_on: EncoderSpec | FeatureKind
+    has_cells, blocks = False, 0
+    if kind := samples[0].features:
+        trained_on, features = kind, kind.width
+    else:
+        trained_on, ladder = resolve_encoder(choices.encoder or DEFAULT_ENCODER), choices.ladder or DEFAULT_LADDER
+        _, token_width, field_width = shapes(trained_on)
+        features = field_width if len(ladder) == 1 else token_width
+        has_cells = ladder != "thumbnail" and len(ladder) > 1
+        blocks = _tuned_blocks(trained_on, ladder, choices.finetune)
+    tasks = [
+        Task(
+            name=name,
+            terms=terms,
+            negatives=tuple(term for term in terms if term in _negatives(choices)),
+            learnt_from_slides=not any(sample.task == name and sample.kind.is_uniform for sample in samples),
+        )
+        for name, terms in terms_of(samples).items()
+    ]
+    return ModelConfig(
+        trained_on=trained_on,
+        ladder=ladder,
+        features=features,
+        tuned_blocks=blocks,
+        branch=NetworkSize(width=64, heads=4, layers=2 * has_cells),
+        mecformer=SLIDE_MECFORMER if all(task.learnt_from_slides for task in tasks) else MOSAIC_MECFORMER,
+        tasks=tuple(tasks),
+    )
+
+
+def _negatives(choices: Choices) -> set[str]:
+    """The usual negative terms stay negative, so naming another never weakens the rules for a benign verdict."""
+    return {*USUAL_NEGATIVES, *map(canonical, choices.negatives)}
+
+
+def _tuned_blocks(spec: EncoderSpec, ladder: LadderSetting, wanted: int) -> int:
+    if ladder != "thumbnail" and any(spec.field_px % cells for cells in Ladder(ladder).cells_per_side):
+        raise TrustError(f"The ladder's steps do not divide the {spec.field_px} px of {spec.name}; use other steps.")
+    blocks = block_count(spec)
+    if not blocks and (wanted or ladder == "thumbnail"):
+        raise TrustError(f"--finetune and --ladder thumbnail need a plain ViT, which {spec.name} is not; use another.")
+    if wanted > blocks:
+        raise TrustError(f"{spec.name} has {blocks} blocks; give --finetune at most that.")
+    return blocks if wanted == ALL_BLOCKS else wanted

@@ -1,0 +1,116 @@
+"""Small, well-regularised models whose graded opinion of each noisy bag the decoder learns.
+
+On bare labels the decoder becomes certain of everything, and ranks new cases worse than they do.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.nn.config import Task
+from napari_wsi_trust.nn.mecformer import MECFormer
+from napari_wsi_trust.training.examples import Members
+from napari_wsi_trust.training.linear import bag_probabilities, fit_linear
+from napari_wsi_trust.training.mosaic_bags import UNLABELLED, BagSampler
+from napari_wsi_trust.training.optimise import at_rate, optimise, shifted
+from napari_wsi_trust.training.slide_bags import BAG_FIELDS, MOST_BAGS
+
+#: Draws some bags, and gives the decoder's loss on them.
+Lesson = Callable[[MECFormer], Tensor]
+
+# Shifts and noise are in standard deviations of a feature.
+MOSAIC_SHIFT, MOSAIC_NOISE = 1.0, 0.5
+FIELDS_A_STEP, LARGEST_FIELD_BAG = 256, 256
+TEACHER_SHIFT, STUDENT_SHIFT = 0.8, 0.5
+TEACHER_WIDTH, TEACHER_MEMBERS, TEACHER_RATE = 32, 4, 2e-3
+# A linear model of a slide's mean feature does best where slides are few.
+LINEAR_SHARE, LINEAR_PENALTY = 0.3, 0.05
+SOFTENING = 2.0
+SPELLING_WEIGHT = 0.3
+
+
+def mosaic_lesson(index: int, task: Task, members: Members, rng: np.random.Generator) -> Lesson:
+    """From a linear model of single fields."""
+    features, labels, negatives = torch.cat(members.bags), members.labels, task.negative_indices
+    is_clear = labels != UNLABELLED
+    if len(np.unique(labels[is_clear])) < len(task.terms):
+        raise TrustError(f"The mosaics are too few to show every term of {task.name} clearly; raise --mosaics.")
+    teacher = nn.Linear(features.shape[-1], len(task.terms)).requires_grad_(False)
+    fit_linear(teacher, features[is_clear], labels[is_clear])
+    sampler = BagSampler(labels, negatives)
+
+    def lesson(student: MECFormer) -> Tensor:
+        bags = features[sampler.draw(FIELDS_A_STEP, LARGEST_FIELD_BAG, rng)[0]]
+        noisy = shifted(bags, MOSAIC_SHIFT) + MOSAIC_NOISE * torch.randn_like(bags)
+        return student.loss(noisy, index, bag_probabilities(teacher(noisy), negatives))
+
+    return lesson
+
+
+class AttentionMIL(nn.Module):
+    """A few independent members at once."""
+
+    def __init__(self, features: int, terms: int) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(features, TEACHER_MEMBERS * TEACHER_WIDTH)
+        self.score = nn.Parameter(torch.zeros(TEACHER_MEMBERS, TEACHER_WIDTH))
+        self.head = nn.Parameter(0.05 * torch.randn(TEACHER_MEMBERS, TEACHER_WIDTH, terms))
+        self.bias = nn.Parameter(torch.zeros(terms))
+
+    def forward(self, bags: Tensor) -> Tensor:
+        """Logits [bags, terms, members]."""
+        hidden = self.hidden(bags).relu().unflatten(-1, self.score.shape)
+        pooled = ((hidden * self.score).sum(-1, keepdim=True).softmax(1) * hidden).sum(1)
+        return torch.einsum("bmh,mht->btm", pooled, self.head) + self.bias[:, None]
+
+
+def slide_lesson(index: int, task: Task, members: Members, steps: int, rng: np.random.Generator) -> Lesson:
+    """From attention MIL and, unless a small focus may decide, a linear model."""
+    draw = _slide_drawer(members.bags, rng, whole=bool(task.negatives))
+    teacher = AttentionMIL(members.bags[0].shape[-1], len(task.terms))
+
+    def teacher_loss(_epoch: float) -> Tensor:
+        chosen, bags = draw()
+        terms = members.labels[chosen, None].expand(-1, TEACHER_MEMBERS)
+        return F.cross_entropy(teacher(shifted(bags, TEACHER_SHIFT)), terms)
+
+    optimise(at_rate(teacher, TEACHER_RATE), teacher_loss, steps, task.name)
+    linear, linear_share = nn.Linear(members.bags[0].shape[-1], len(task.terms)), LINEAR_SHARE * (not task.negatives)
+    means = torch.stack([bag.mean(0) for bag in members.bags])
+    fit_linear(linear.requires_grad_(False), means, members.labels, 1 / LINEAR_PENALTY / len(means), balanced=False)
+
+    def lesson(student: MECFormer) -> Tensor:
+        bags = shifted(draw()[1], STUDENT_SHIFT)
+        log_likelihoods, _ = student.forward(bags, index)
+        # Matching log-odds keeps the order of confident cases, which cross-entropy hardly sees.
+        opinion = torch.lerp(teacher(bags).mean(-1), linear(bags.mean(1)), linear_share)
+        mismatch = (log_likelihoods - opinion / SOFTENING).var(-1, correction=0).mean()
+        loss: Tensor = mismatch - SPELLING_WEIGHT * log_likelihoods.logsumexp(-1).mean()
+        return loss
+
+    return lesson
+
+
+def _slide_drawer(
+    bags: Sequence[Tensor], rng: np.random.Generator, *, whole: bool
+) -> Callable[[], tuple[Tensor, Tensor]]:
+    """It gives some slides' indices, and their fields: a few at random or, if `whole`, all, repeated to one size."""
+    fields, sizes = torch.cat(list(bags)), np.array([len(bag) for bag in bags])
+    starts = sizes.cumsum() - sizes
+    size = int(sizes.max()) if whole else BAG_FIELDS
+
+    def draw() -> tuple[Tensor, Tensor]:
+        chosen = rng.choice(len(sizes), MOST_BAGS // 2 if whole else MOST_BAGS)
+        shape = (len(chosen), size)
+        rows = (
+            rng.random(shape).argsort() % sizes[chosen, None]
+            if whole
+            else rng.integers(sizes[chosen, None], size=shape)
+        )
+        return torch.from_numpy(chosen), fields[starts[chosen, None] + rows]
+
+    return draw

@@ -1,0 +1,165 @@
+"""Fitting a model to some parts of a cohort. Each example is made once, however many fits use it."""
+
+import functools
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from napari_wsi_trust.analysis.cache import cache_path, file_key
+from napari_wsi_trust.analysis.pipeline import load_encoder
+from napari_wsi_trust.errors import TrustError, explain
+from napari_wsi_trust.nn.config import EncoderSpec, ModelConfig
+from napari_wsi_trust.nn.encoder import Encoder
+from napari_wsi_trust.nn.ladder import Ladder
+from napari_wsi_trust.nn.model import Model, load_model, save_model
+from napari_wsi_trust.nn.network import Network
+from napari_wsi_trust.training.branch_fitting import finetune, fit_branches, fit_standardisation
+from napari_wsi_trust.training.decoder_fitting import fit_decoder
+from napari_wsi_trust.training.examples import Fields
+from napari_wsi_trust.training.familiarity_fitting import fit_familiarity
+from napari_wsi_trust.training.folds import Part
+from napari_wsi_trust.training.mosaic_bags import MosaicBags
+from napari_wsi_trust.training.mosaic_examples import MosaicMaker
+from napari_wsi_trust.training.optimise import LEAST_STEPS, halved
+from napari_wsi_trust.training.plan import Choices
+from napari_wsi_trust.training.sample import Kind, Sample
+from napari_wsi_trust.training.slide_bags import SlideBags
+from napari_wsi_trust.training.slide_examples import feature_fields, slide_fields
+
+MOSAICS, STEPS = (60, 600), (LEAST_STEPS, 600)
+MOSAICS_FOR_EACH = {Kind.TILE: 1, Kind.REGION: 8}
+FITTING_STEPS_A_TUNING_STEP = 2
+
+
+def say(stage: str) -> None:
+    tqdm.write(stage, file=sys.stderr)
+
+
+class Trainer:
+    def __init__(self, samples: Sequence[Sample], config: ModelConfig, choices: Choices) -> None:
+        self.config, self.choices, self._samples = config, choices, samples
+        self._number = {sample: number for number, sample in enumerate(samples)}
+        self._frozen: list[Encoder] = []
+        if isinstance(config.trained_on, EncoderSpec):
+            self._frozen = Model(config, Network(config)).encoders(
+                load_encoder(config.trained_on, choices.device, None)
+            )
+        described = [(vars(s) | {"region": s.region and s.region.wkb}, file_key(s.path)) for s in samples]
+        #: Finished fits wait here, so that a run that is stopped goes on from them.
+        self._unfinished = cache_path("unfinished", config, choices, described)
+        self._unfinished.mkdir(parents=True, exist_ok=True)
+        self._mosaics = functools.cache(self._make_mosaics)
+        self._unchosen = self._first_examples()
+        sizes = Counter(sample.task for sample in self._unchosen) + Counter(self._mosaic_counts())
+        self._steps = choices.steps or int(np.clip(max(sizes.values()), *STEPS))
+
+    def finish(self) -> None:
+        shutil.rmtree(self._unfinished, ignore_errors=True)
+
+    def fit(self, parts: Sequence[Part]) -> Model:
+        """Without limits or calibration."""
+        numbers = sorted([self._number[sample] for sample in part] for part in parts)
+        folder = self._unfinished / cache_path("", numbers).name
+        if not folder.exists():
+            save_model(folder, self._fit([tuple(self._samples[number] for number in part) for part in numbers]), "")
+        return load_model(folder)
+
+    def _fit(self, parts: Sequence[Part]) -> Model:
+        mosaics, slides = self._mosaic_bags(parts), [s for part in parts for s in part if s in self._unchosen]
+        torch.manual_seed(self.choices.seed)
+        rng, steps = np.random.default_rng(self.choices.seed), self._steps
+        model = Model(self.config, Network(self.config).eval().requires_grad_(False))
+        network = model.network
+        whole = self._slide_bags({sample: self._unchosen[sample] for sample in slides})
+        fit_standardisation(network, [*mosaics, *whole])
+        sources: list[MosaicBags | SlideBags] = [*mosaics, *(bags.with_witnesses(network, rng) for bags in whole)]
+        fit_branches(network, sources, steps if self._frozen else halved(steps), rng)
+        if slides and self.config.rungs > 1:
+            chosen = {
+                sample: slide_fields(sample, self.config, self._frozen, self.choices.seed, model)
+                for sample in tqdm(slides, "Zooming in", unit="slide", leave=False, disable=None)
+            }
+            sources = [*mosaics, *(bags.with_witnesses(network, rng) for bags in self._slide_bags(chosen))]
+            fit_branches(network, sources, steps, rng)
+        if self.config.tuned_blocks:
+            tuning_steps = max(steps // FITTING_STEPS_A_TUNING_STEP, 2)
+            tuned = finetune(network, sources, self._frozen, self.config.tuned_blocks, tuning_steps, rng)
+            model = replace(model, tuned=tuned)
+            encoders = model.encoders(self._frozen[0])
+            sources = [source.embedded_by(encoders) for source in sources]
+        finest = [source for source in sources if source.depth == self.config.rungs]
+        tasks = self.config.tasks
+        bags = [[bag for s in finest if s.about is task for bag in s.members(network).bags] for task in tasks]
+        fit_familiarity(network.familiarity, tasks, bags)
+        fit_decoder(network, finest, steps, rng)
+        return model
+
+    def _first_examples(self) -> dict[Sample, list[Fields]]:
+        """Of slides and feature files, before any branch has chosen. Lists every slide that fails."""
+        examples, problems = {}, []
+        whole = [sample for sample in self._samples if not sample.kind.is_uniform]
+        if whole:
+            say(f"{'Embedding' if self._frozen else 'Reading'} {len(whole)} slides")
+        for sample in tqdm(whole, unit="slide", leave=False, disable=None if whole else True):
+            try:
+                if sample.kind is Kind.FEATURES:
+                    examples[sample] = feature_fields(sample, Path(self._unfinished, f"{self._number[sample]}.bag"))
+                else:
+                    examples[sample] = slide_fields(sample, self.config, self._frozen, self.choices.seed, None)
+            except TrustError as error:
+                problems.append(explain(error))
+        if problems:
+            raise TrustError("\n".join(problems))
+        return examples
+
+    def _slide_bags(self, examples: dict[Sample, list[Fields]]) -> list[SlideBags]:
+        sources = []
+        for index, task in enumerate(self.config.tasks):
+            if own := [sample for sample in examples if sample.task == task.name]:
+                terms = torch.tensor([task.terms.index(sample.term or "") for sample in own])
+                sources.append(SlideBags(index, task, [examples[sample] for sample in own], terms))
+        return sources
+
+    def _mosaic_counts(self) -> dict[str, int]:
+        wanted = Counter[str]()
+        for sample in self._samples:
+            wanted[sample.task] += MOSAICS_FOR_EACH.get(sample.kind, 0)
+        return {task: self.choices.mosaics or int(np.clip(count, *MOSAICS)) for task, count in wanted.items() if count}
+
+    def _mosaic_bags(self, parts: Sequence[Part]) -> list[MosaicBags]:
+        by_part = [self._mosaics(part) for part in parts]
+        sources = []
+        for index, depth in sorted({key for made in by_part for key in made}):
+            rungs = zip(*(made[index, depth] for made in by_part if (index, depth) in made), strict=True)
+            sources.append(MosaicBags(index, self.config.tasks[index], [Fields.joined(r, torch.cat) for r in rungs]))
+        return sources
+
+    def _make_mosaics(self, part: Part) -> dict[tuple[int, int], list[Fields]]:
+        """By task and depth. A mosaic never mixes parts, so it is held out whenever its part is."""
+        uniform = [sample for sample in part if sample.kind.is_uniform]
+        if not uniform:
+            return {}
+        assert self.config.ladder != "thumbnail"
+        maker = MosaicMaker(self._frozen[0], Ladder(self.config.ladder), keeps_pixels=bool(self.config.tuned_blocks))
+        seed, made = self.choices.seed, {}
+        stains = maker.stains(uniform, seed)
+        for name, total in self._mosaic_counts().items():
+            index = self.config.task_index(name)
+            task = self.config.tasks[index]
+            for depth in range(1, self.config.rungs + 1):
+                everywhere, own = (
+                    [s for s in samples if s.kind.is_uniform and s.task == name and maker.depth_of(s) == depth]
+                    for samples in (self._samples, uniform)
+                )
+                # Coarse tiles of only some terms would teach that coarseness means those terms.
+                if {s.term for s in everywhere} >= set(task.terms) and any(sample.term for sample in own):
+                    count = round(total * len(own) / len(everywhere) / (1 if depth == self.config.rungs else 2))
+                    made[index, depth] = maker.make(own, task, stains, count, [seed, index, self._number[own[0]]])
+        return made
