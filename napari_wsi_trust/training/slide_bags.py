@@ -49,7 +49,7 @@ class SlideBags:
         size, cells_a_field = BAG_FIELDS, sum(rung.tissue.shape[-1] for rung in self.slides[0])
         if self.witnesses:
             # Attention must also learn to find the witnesses among many.
-            size += log_uniform(min(len(self.slides[rng.integers(len(self.slides))][-1].cells), LARGEST_BAG), rng)
+            size += log_uniform(min(len(self.slides[int(rng.integers(len(self.slides)))][-1].cells), LARGEST_BAG), rng)
         chosen = rng.choice(len(self.slides), int(np.clip(share * CELLS_A_STEP / size / cells_a_field, 2, MOST_BAGS)))
         bags = [_bag(self.slides[i], size, self.witnesses[i] if self.witnesses else None, rng) for i in chosen]
         return [Fields.joined(rung) for rung in zip(*bags, strict=True)], self.terms[chosen]
