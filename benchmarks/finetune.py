@@ -27,4 +27,6 @@ for tuned_blocks in (0, int(blocks)):
     truth = [each.truth for each in found]
     views = [scores(truth, view) for view in zip(*(each.view_probabilities for each in found), strict=True)]
     decoder = scores(truth, [each.probabilities for each in found])
-    print(f"{tuned_blocks} blocks, {len(found)} tiles: each scale and fusion {views}, decoder {decoder}, {seconds:.0f} s")
+    print(
+        f"{tuned_blocks} blocks, {len(found)} tiles: each scale and fusion {views}, decoder {decoder}, {seconds:.0f} s"
+    )

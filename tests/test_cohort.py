@@ -16,7 +16,7 @@ from napari_wsi_trust.nn.ladder import parse_ladder
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.training.cohort import Cohort
 from napari_wsi_trust.training.folds import hold_out, make_folds
-from napari_wsi_trust.training.plan import Choices
+from napari_wsi_trust.training.plan import Choices, is_negative
 from napari_wsi_trust.training.regions import labelled_areas
 from napari_wsi_trust.training.sample import Sample
 from napari_wsi_trust.training.sheet import read_rows
@@ -78,6 +78,20 @@ def test_a_sheet_of_ids_works_once_its_columns_and_folder_are_named(tmp_path):
     assert len(problems(write_sheet(sheet, lines), **options)) == 2
     samples = read(sheet, skip_incomplete=True, **options)
     assert [sample.patient for sample in samples] == ["tcga-ab-0001", "tcga-ab-0001", "tcga-ab-0002"]
+
+
+def test_a_slides_name_finds_its_features_and_a_barcode_its_patient(tmp_path):
+    names = ["TCGA-AB-0001-01Z-00-DX1.1a", "TCGA-AB-0001-01Z-00-DX2.1b"]
+    for name in names:
+        write_features(tmp_path / f"{name}.h5", np.ones((2, 4), np.float32))
+        (tmp_path / name).mkdir()
+    sheet = write_sheet(tmp_path / "a.csv", [HEADER[:3], [names[0], "x", "a"], [f"{names[1]}.svs", "x", "b"]])
+    assert [(sample.path.stem, sample.patient) for sample in read(sheet)] == [(name, "tcga-ab-0001") for name in names]
+
+
+def test_which_terms_state_an_absence():
+    terms = ["normal_tissue", "benign naevus", "non tumor", "clean", "triple negative", "normal-like", "abnormal"]
+    assert [term for term in terms if is_negative(term, Choices(negatives=["Clean"]))] == terms[:4]
 
 
 def test_every_problem_in_a_sheet_is_listed_at_once(tmp_path, rows):

@@ -99,6 +99,47 @@ def test_a_bad_feature_file_is_refused(tmp_path, features, words):
         read_bag(write_features(tmp_path / "a.h5", features))
 
 
+def trained_task(folder, rows):
+    sheet = write_sheet(folder / "cohort.csv", [["slide", "task", "term", "Patient ID", "site"], *rows])
+    assert main(["train", str(sheet), "--out", str(folder / "model"), *QUICK]) == 0
+    return load_model(folder / "model").config.tasks[0]
+
+
+def test_a_model_that_only_names_the_common_term_is_never_supported(tmp_path):
+    rng = np.random.default_rng(0)
+    files = [write_features(tmp_path / f"{n}.h5", made_up_bag(rng, 0, 0)).name for n in range(250)]
+    task = trained_task(tmp_path, [[name, "x", "ab"[n < 5], n, ""] for n, name in enumerate(files)])
+    assert task.calibration.least_confidence is None
+
+
+@pytest.mark.parametrize("repeat", ["patient", "file"])
+def test_more_slides_or_copies_of_few_patients_back_no_threshold(tmp_path, repeat):
+    rows = []
+    for n in range(120):
+        features = made_up_bag(np.random.default_rng(n % 12 if repeat == "file" else n), 0, 2 * (-1) ** n)
+        rows.append(
+            [
+                write_features(tmp_path / f"{n}.h5", features).name,
+                "x",
+                "ab"[n % 2],
+                n if repeat == "file" else n % 12,
+                "",
+            ]
+        )
+    assert trained_task(tmp_path, rows).calibration.least_confidence is None
+    assert "12 patients could be held out" in (tmp_path / "model" / "README.md").read_text(encoding="utf-8")
+
+
+def test_a_term_from_one_site_backs_no_promise_for_another(tmp_path):
+    rng = np.random.default_rng(0)
+    files = [write_features(tmp_path / f"{n}.h5", made_up_bag(rng, 0, 2 * (-1) ** n)).name for n in range(160)]
+    task = trained_task(
+        tmp_path, [[name, "x", "ab"[n % 2], n, "only" if n % 2 else n % 8] for n, name in enumerate(files)]
+    )
+    assert task.calibration.least_confidence
+    assert task.calibration.least_confidence_at_new_site is None
+
+
 def test_a_small_focus_is_learnt_from_labels_of_whole_bags(tmp_path):
     rng, rows = np.random.default_rng(0), [["slide", "task", "term"]]
 

@@ -115,6 +115,21 @@ def test_our_own_feature_files_train_a_model_that_reads_slides_alike(tmp_path, e
         of_file, of_slide = (analyze(path, model=model) for path in tmp_path.rglob(f"{term}.*"))
         assert of_file.term == term
         assert of_file.probabilities == pytest.approx(of_slide.probabilities, abs=0.02)
+        assert not any("blurred" in reason for reason in (*of_file.reasons, *of_slide.reasons))
+    assert main([*embed, "--mpp", "0.9"]) == 1
+
+
+def test_tiles_and_slides_train_one_task_together(tmp_path):
+    rows = [
+        [name, "skin", "dermis" if term == "normal" else "epidermis", who, mpp]
+        for name, _, term, who, mpp in tile_rows(tmp_path)
+    ]
+    slide_sheet(tmp_path)
+    sheet = write_sheet(
+        tmp_path / "cohort.csv", [HEADER, *rows[:2], *rows[-2:], *([t, "skin", t, t, ""] for t in LAYERS)]
+    )
+    model = train(sheet, "model", "--mosaics", "4", "--steps", "10", "--ladder", "2,1")
+    assert "| skin | dermis | 3 |" in (model / "README.md").read_text(encoding="utf-8")
 
 
 def test_every_slide_without_tissue_is_listed(tmp_path, capsys):

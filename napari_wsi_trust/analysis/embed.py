@@ -1,6 +1,5 @@
 """`wsi-trust embed`: a feature for every tile of tissue."""
 
-import itertools
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,15 +19,16 @@ from napari_wsi_trust.slide.slide import Slide
 
 
 def embed_slide(path: Path, folder: Path, encoder: Encoder, tile_mpp: float, given_mpp: float | None) -> Path:
-    """Write `<name>.h5` unless it is there already, counting the name up while it belongs to something else."""
+    """Write `<name>.h5` unless it is there already."""
     spec = encoder.spec
     with Slide(path) as slide:
         mpp = slide.mpp(given_mpp)
         made_from = f"{fingerprint(path)} {mpp} {tile_mpp} {spec.revision}"
-        names = itertools.chain([stem_of(path)], (f"{stem_of(path)}-{number}" for number in itertools.count(2)))
-        candidates = (folder / f"{name}.h5" for name in names)
-        out = next(each for each in candidates if not each.exists() or _made_from(each) == made_from)
+        out = folder / f"{stem_of(path)}.h5"
         if out.exists():
+            # Sheets find features by the slide's name, so a second name would leave them reading the old ones.
+            if _made_from(out) != made_from:
+                raise TrustError(f"{out} is from another slide, scale or encoder; remove it, or choose another --out.")
             return out
         [source] = TissueFields(slide, mpp, (tile_mpp,), [encoder]).sources
         area = source.field_tissue

@@ -1,5 +1,6 @@
 """Setting a task's limits, temperatures and threshold from held-out cases, one for each patient."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import optimize, stats
 from torch import Tensor
 from tqdm import tqdm
 
+from napari_wsi_trust.analysis.verdict import judge
 from napari_wsi_trust.nn.config import Calibration, FocusLimits, Limits, Task
 from napari_wsi_trust.result.types import Status
 from napari_wsi_trust.training.replay import Replay, stopping_point
@@ -50,8 +52,9 @@ def measure_limits(task: Task, replays: Sequence[Replay]) -> Limits:
         focus = FocusLimits(
             clean_mean=mean.item(), clean_deviation=deviation.item(), finding_median=np.median(findings)
         )
+    sharpness = torch.cat([look.sharpness for look in looks]).numpy()
     return Limits(
-        least_sharpness=np.quantile(torch.cat([look.sharpness for look in looks]).numpy(), BLURRED_SHARE),
+        least_sharpness=0 if replays[0].sample.features else np.quantile(sharpness, BLURRED_SHARE),
         # Under 1 only where tasks share an organ, or the organs are hard to tell apart.
         least_organ_over_chance=min(float(np.quantile(organ_shares, OTHER_ORGAN_SHARE)), 0.999),
         usual_distance=usual,
@@ -92,10 +95,13 @@ def find_threshold(task: Task, replays: Sequence[Replay], error_rate: float, flo
 
     A case is examined further only if the analysis would do so at that confidence.
     """
+    counts = Counter(replay.sample.term for replay in replays)
+    if len(counts) < len(task.terms):
+        return None
+    # Where a finding is rare, never naming it would be right often enough.
+    error_rate = min(error_rate, (1 - max(counts.values()) / len(replays)) / 2)
     if not error_rate or len(replays) < least_patients(error_rate):
         return None
-    if task.negatives and task.limits.focus is None:
-        return None  # Nothing would stop a negative verdict on a suspicious focus.
     while True:
         threshold = _lowest_threshold(task, replays, error_rate, floor)
         candidate = with_threshold(task, threshold)
@@ -117,5 +123,9 @@ def _lowest_threshold(task: Task, replays: Sequence[Replay], error_rate: float, 
             if status is Status.SUPPORTED:
                 is_wrong.append(seen[index].term != truth)
         if error_bound(sum(is_wrong), len(is_wrong)) <= error_rate:
-            return float(threshold)
+            quick = [
+                seen[0].term != truth for truth, seen, _ in cases if judge(candidate, seen[0])[0] is Status.SUPPORTED
+            ]
+            if sum(quick) <= error_rate * len(quick):
+                return float(threshold)
     return None

@@ -18,6 +18,8 @@ from napari_wsi_trust.wording import percent
 def model_card(validated: Validated, samples: Sequence[Sample], choices: Choices) -> str:
     config = validated.model.config
     lines = ["# Model card", "", "For research use only.", "", "## Training", "", *_set_up(config)]
+    if unnamed := sum(bool(sample.term) and not sample.has_named_patient for sample in samples):
+        lines.append(f"- {unnamed} cases name no patient, and count as one patient each")
     lines += [f"- Seed: {choices.seed}", "", "## What `supported` means", ""]
     for task in config.tasks:
         lines.append(f"- {_as_text(task.name)}: {_as_text(_promise(task, _own(validated.by_patient, task), choices))}")
@@ -69,7 +71,10 @@ def _promise(task: Task, outcomes: Sequence[Outcome], choices: Choices) -> str:
         return f"never supported: {len(outcomes)} patients could be held out, and a bound of {rate} takes {needed}."
     if missing := set(task.terms) - {outcome.sample.term for outcome in outcomes}:
         return f"never supported: no patient with {min(missing)} could be held out."
-    return f"never supported: at no confidence did its {len(outcomes)} held-out patients back a bound of {rate} wrong."
+    return (
+        f"never supported: at no confidence did its {len(outcomes)} held-out patients back a bound of {rate} wrong, "
+        "and of half the errors of always naming the commonest term."
+    )
 
 
 def _figures(validated: Validated) -> Iterator[tuple[str, str, str]]:

@@ -12,6 +12,7 @@ from napari_wsi_trust.nn.ladder import Ladder, LadderSetting
 from napari_wsi_trust.slide.formats import fingerprint
 from napari_wsi_trust.slide.slide import Slide
 from napari_wsi_trust.training.locate import TCGA_PATIENT, Locator, NotFoundError
+from napari_wsi_trust.training.progress import say
 from napari_wsi_trust.training.regions import labelled_areas
 from napari_wsi_trust.training.sample import Kind, Sample
 from napari_wsi_trust.training.sheet import read_rows
@@ -23,7 +24,7 @@ HEADINGS = {
     "slide": ("slide", "slide_id"),
     "task": ("task",),
     "term": ("term",),
-    "patient": ("patient", "case_id"),
+    "patient": tuple(name + end for end in ("", "_id", " id", "id") for name in ("patient", "case", "subject")),
     "site": ("site",),
     "mpp": ("mpp",),
     "region": ("region",),
@@ -51,7 +52,7 @@ class Cohort:
         if unknown := set(self.columns) - set(HEADINGS):
             raise TrustError(f"--column {unknown.pop()} is not a column; choose from {', '.join(HEADINGS)}.")
         samples: list[Sample] = []
-        problems: list[str] = []
+        problems, skipped = list[str](), 0
         for background_task, sheet in [(None, self.sheet), *self.backgrounds]:
             folder = sheet.resolve().parent
             locator = Locator(folder if background_task or not self.slides else self.slides.resolve())
@@ -60,8 +61,12 @@ class Cohort:
                 try:
                     samples += self._samples(row, locator, folder, ladder, is_background=bool(background_task))
                 except (TrustError, OSError) as error:
-                    if not (self.skip_incomplete and isinstance(error, NotFoundError)):
+                    if self.skip_incomplete and isinstance(error, NotFoundError):
+                        skipped += 1
+                    else:
                         problems.append(f"{sheet.name}, row {number}: {explain(error)}")
+        if skipped:
+            say(f"Left out {skipped} row(s) with no file or no term")
         if not samples and not problems:
             problems.append(f"{self.sheet.name} has no rows with a slide and a term; add some, or check --slides.")
         samples = list(dict.fromkeys(samples))
@@ -93,11 +98,12 @@ class Cohort:
             raise NotFoundError(f"Fill in {' and '.join(empty)}, or leave such rows out with --skip-incomplete.")
         samples = []
         for path in locator.slides_of(row["slides of"]) if row["slides of"] else [locator.slide(row["slide"])]:
+            barcode = TCGA_PATIENT.match(path.name)
             sample = Sample(
                 path=path,
                 task=canonical(row["task"]),
                 term=None if is_background else canonical(row["term"]) or None,
-                patient=canonical(row["patient"] or row["slides of"]) or str(path),
+                patient=canonical(row["patient"] or row["slides of"] or (barcode[0] if barcode else "")) or str(path),
                 site=canonical(row["site"]),
             )
             region = folder / row["region"].replace("\\", "/") if row["region"] else None

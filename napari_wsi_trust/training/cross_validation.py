@@ -14,9 +14,10 @@ from napari_wsi_trust.nn.model import Model
 from napari_wsi_trust.training.calibration import find_threshold, fit_temperatures, measure_limits, with_threshold
 from napari_wsi_trust.training.folds import By, Part, hold_out
 from napari_wsi_trust.training.outcomes import Outcome, outcome_of
+from napari_wsi_trust.training.progress import say
 from napari_wsi_trust.training.replay import Replay
 from napari_wsi_trust.training.sample import Kind, Sample
-from napari_wsi_trust.training.trainer import Trainer, say
+from napari_wsi_trust.training.trainer import Trainer
 
 # The fewest with which a verdict can be `supported` before all is seen.
 FIRST_LOOKS = 2
@@ -51,7 +52,7 @@ def fit_and_calibrate(trainer: Trainer, patient_parts: Sequence[Part], site_part
         sites = sorted({sample.site for sample in samples if sample.task == task.name} - {""})
         task = task.model_copy(update={"limits": measure_limits(task, usual), "sites": tuple(sites)})
         task = task.model_copy(update={"calibration": fit_temperatures(task, own)})
-        threshold = find_threshold(task, own, choices.error_rate) if usual is own else None
+        threshold = find_threshold(task, own, choices.error_rate)
         at_new_site = threshold and find_threshold(task, elsewhere, choices.error_rate, floor=threshold)
         task = with_threshold(task, threshold)
         for replay in elsewhere if threshold else ():
@@ -72,7 +73,7 @@ def _out_of_fold(trainer: Trainer, parts: Sequence[Part], by: By) -> list[Replay
     replays = []
     for index in range(len(parts)):
         rest, tested = hold_out(parts, index, by)
-        if tested := tuple(sample for sample in tested if sample in chosen):
+        if tested := tuple(sample for sample in tested if sample in chosen and getattr(sample, by)):
             say(f"Fitting without fold {index + 1} of {len(parts)}, by {by}")
             replays += _first_looks(Analyzer(trainer.fit(rest), trainer.choices.device), tested)
     return replays
@@ -82,10 +83,12 @@ def _one_a_patient(samples: Sequence[Sample], seed: int, *, by_term: bool = Fals
     """In each task. Tiles can be very many, and a few hundred are enough."""
     chosen: dict[tuple[object, ...], Sample] = {}
     tiles: dict[str, set[str]] = {}
+    owners: dict[str, str] = {}
     for index in np.random.default_rng(seed).permutation(len(samples)):
         sample = samples[index]
         patients = tiles.setdefault(sample.task, set()) if sample.kind is Kind.TILE else set()
-        if sample.term and sample.is_sharp and (by_term or len(patients) < MOST_TILES_A_TASK):
+        is_copy = owners.setdefault(sample.fingerprint, sample.patient) != sample.patient
+        if sample.term and sample.is_sharp and (by_term or (len(patients) < MOST_TILES_A_TASK and not is_copy)):
             patients.add(sample.patient)
             chosen.setdefault((sample.task, sample.patient, by_term and sample.term), sample)
     return list(chosen.values())

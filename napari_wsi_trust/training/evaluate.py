@@ -22,11 +22,12 @@ from napari_wsi_trust.training.folds import By, hold_out, make_folds
 from napari_wsi_trust.training.metrics import task_metrics, trust_metrics
 from napari_wsi_trust.training.outcomes import Outcome, outcome_of
 from napari_wsi_trust.training.plan import Choices, untrained_config
+from napari_wsi_trust.training.progress import say
 from napari_wsi_trust.training.replay import Replay
 from napari_wsi_trust.training.report import report_page
 from napari_wsi_trust.training.sample import Sample
 from napari_wsi_trust.training.train import checked_samples
-from napari_wsi_trust.training.trainer import Trainer, say
+from napari_wsi_trust.training.trainer import Trainer
 
 CASE_COLUMNS = ("slide", "task", "patient", "site", "truth", "term", "status", "probability", "confidence", "path")
 
@@ -122,6 +123,8 @@ def cross_validate(cohort: Cohort, choices: Choices, folds: int, by: By) -> Eval
     samples = checked_samples(cohort, choices)
     if by == "site" and len({sample.site for sample in samples} - {""}) < 2:
         raise TrustError(f"{cohort.sheet.name} names fewer than two sites; add a site column, or use --by patient.")
+    if by == "site" and (unplaced := [sample for sample in samples if sample.term and not sample.site]):
+        raise TrustError(f"{len(unplaced)} case(s) have no site, such as {unplaced[0].path.name}; fill those in.")
     trainer = Trainer(samples, untrained_config(samples, choices), choices)
     parts = make_folds(samples, by, folds, choices.seed)
     method = f"{len(parts)} folds by {by} of {cohort.sheet.name}, each fitted and calibrated without its test cases."

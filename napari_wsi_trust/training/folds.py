@@ -54,5 +54,5 @@ def hold_out(parts: Sequence[Part], index: int, by: By) -> tuple[list[Part], Par
     return rest + [tuple(moved)] * bool(moved), tuple(sample for sample in tested if sample.term)
 
 
-def _stratum(sample: Sample) -> tuple[str, str | None, bool]:
-    return sample.task, sample.term, sample.is_sharp
+def _stratum(sample: Sample) -> tuple[str, str | None, bool, bool]:
+    return sample.task, sample.term, sample.is_sharp, sample.kind.is_uniform

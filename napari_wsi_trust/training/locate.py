@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from napari_wsi_trust.analysis.batch import files_in
+from napari_wsi_trust.analysis.feature_files import is_feature_file
 from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.slide.parts import SLIDE_SUFFIXES, dicom_series
 from napari_wsi_trust.wording import canonical
 
 TCGA_PATIENT = re.compile(r"tcga-\w\w-\w{4}", re.IGNORECASE)
@@ -38,12 +40,17 @@ class Locator:
         return sorted(self._by_name)
 
     def slide(self, cell: str) -> Path:
-        """A path, or a name or id in any letter case. Another computer's full path counts as its last part."""
+        """A path, or a name or id in any letter case. Another computer's full path counts as its last part.
+
+        The name of a slide that is not there stands for its feature file.
+        """
         written = cell.replace("\\", "/")
-        if (self._folder / written).exists():
-            return (self._folder / written).resolve()
-        as_windows = PureWindowsPath(cell)
+        path, as_windows = self._folder / written, PureWindowsPath(cell)
+        if path.is_file() or (path.is_dir() and dicom_series(path)):
+            return path.resolve()
         matches = self._by_name.get(canonical(as_windows.name if as_windows.anchor else written), [])
+        if not matches and as_windows.suffix.lower() in SLIDE_SUFFIXES:
+            matches = list(filter(is_feature_file, self._by_name.get(canonical(as_windows.stem), [])))
         if len(matches) > 1:
             raise TrustError(f"{cell} could be {matches[0]} or {matches[1]}; give its path, or a narrower --slides.")
         if not matches:

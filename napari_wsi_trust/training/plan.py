@@ -1,5 +1,6 @@
 """From the user's choices and the cohort to the shape of a model."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from napari_wsi_trust.training.cohort import terms_of
 from napari_wsi_trust.training.sample import Sample
 from napari_wsi_trust.wording import canonical
 
-USUAL_NEGATIVES = ("benign", "normal", "negative")
+USUAL_NEGATIVES = re.compile(r"(benign|normal)([ _].*)?|negative|non?[ _-]?tumou?r\.?")
 DEFAULT_ENCODER, DEFAULT_LADDER = "dinov2", (4.0, 1.0)
 MOSAIC_MECFORMER = NetworkSize(width=128, heads=8, layers=2)
 SLIDE_MECFORMER = NetworkSize(width=64, heads=4, layers=1)
@@ -48,7 +49,7 @@ def cohort_problems(samples: Sequence[Sample], choices: Choices, *, is_whole: bo
             yield f"{sample.path.name} has {sample.features}, but {usual.path.name} has {usual.features}; use one kind."
     if not is_whole:
         return
-    terms, negatives = terms_of(samples), _negatives(choices)
+    terms = terms_of(samples)
     sharp = {(sample.task, sample.term) for sample in samples if sample.is_sharp}
     for name in choices.negatives:
         if not any(canonical(name) in own for own in terms.values()):
@@ -56,7 +57,7 @@ def cohort_problems(samples: Sequence[Sample], choices: Choices, *, is_whole: bo
     for task, own in terms.items():
         if len(own) < 2:
             yield f"The task {task} has {len(own)} term(s); give it at least two."
-        elif set(own) <= negatives:
+        elif all(is_negative(term, choices) for term in own):
             yield f"The terms {', '.join(own)} are all negative; give that task a finding too."
         yield from (
             f"{task}: {term} has only coarse images; add finer ones or change --ladder."
@@ -85,7 +86,7 @@ def untrained_config(samples: Sequence[Sample], choices: Choices) -> ModelConfig
         Task(
             name=name,
             terms=terms,
-            negatives=tuple(term for term in terms if term in _negatives(choices)),
+            negatives=tuple(term for term in terms if is_negative(term, choices)),
             learnt_from_slides=not any(sample.task == name and sample.kind.is_uniform for sample in samples),
         )
         for name, terms in terms_of(samples).items()
@@ -101,9 +102,9 @@ def untrained_config(samples: Sequence[Sample], choices: Choices) -> ModelConfig
     )
 
 
-def _negatives(choices: Choices) -> set[str]:
+def is_negative(term: str, choices: Choices) -> bool:
     """The usual negative terms stay negative, so naming another never weakens the rules for a benign verdict."""
-    return {*USUAL_NEGATIVES, *map(canonical, choices.negatives)}
+    return bool(USUAL_NEGATIVES.fullmatch(term)) or term in map(canonical, choices.negatives)
 
 
 def _tuned_blocks(spec: EncoderSpec, ladder: LadderSetting, wanted: int) -> int:

@@ -37,3 +37,7 @@ class Sample:
     fingerprint: str = ""
     #: Whether it has the detail for every magnification.
     is_sharp: bool = True
+
+    @property
+    def has_named_patient(self) -> bool:
+        return self.patient != str(self.path)

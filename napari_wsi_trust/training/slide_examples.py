@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
+from napari_wsi_trust.analysis.cache import write_tensors
 from napari_wsi_trust.analysis.descent import Descent
 from napari_wsi_trust.analysis.feature_files import read_bag
 from napari_wsi_trust.analysis.fields import FieldSource
@@ -30,7 +31,7 @@ def feature_fields(sample: Sample, scratch_file: Path) -> list[Fields]:
     """A large bag is mapped from `scratch_file`, so that a cohort need not fit in memory."""
     cells = torch.from_numpy(read_bag(sample.path).features)[:, None]
     if cells.nbytes > LARGEST_BAG_IN_MEMORY_BYTES:
-        save_file({"cells": cells.contiguous()}, scratch_file)
+        write_tensors(scratch_file, {"cells": cells.contiguous()})
         cells = load_file(scratch_file)["cells"]
     return [Fields(cells, torch.ones(len(cells), 1))]
 

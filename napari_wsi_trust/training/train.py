@@ -6,10 +6,11 @@ from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import require_writable
 from napari_wsi_trust.nn.model import require_free, save_model
 from napari_wsi_trust.training.card import held_out_summary, model_card
-from napari_wsi_trust.training.cohort import Cohort
+from napari_wsi_trust.training.cohort import Cohort, terms_of
 from napari_wsi_trust.training.cross_validation import fit_and_calibrate
 from napari_wsi_trust.training.folds import make_folds
-from napari_wsi_trust.training.plan import DEFAULT_LADDER, Choices, cohort_problems, untrained_config
+from napari_wsi_trust.training.plan import DEFAULT_LADDER, Choices, cohort_problems, is_negative, untrained_config
+from napari_wsi_trust.training.progress import say
 from napari_wsi_trust.training.sample import Sample
 from napari_wsi_trust.training.trainer import Trainer
 
@@ -20,6 +21,15 @@ def checked_samples(cohort: Cohort, choices: Choices) -> list[Sample]:
     problems += cohort_problems(samples, choices, is_whole=not problems)
     if problems:
         raise TrustError("\n".join(problems))
+    for task, terms in terms_of(samples).items():
+        own = [sample for sample in samples if sample.task == task and sample.term]
+        counts = [
+            f"{sum(s.term == term for s in own)} {term}{' (negative)' * is_negative(term, choices)}" for term in terms
+        ]
+        unnamed = (
+            "" if any(s.has_named_patient for s in own) else ", taking each file as one, since the sheet names none"
+        )
+        say(f"{task}: {', '.join(counts)}; {len({sample.patient for sample in own})} patient(s){unnamed}")
     return samples
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import shutil
-import sys
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,6 +29,7 @@ from napari_wsi_trust.training.mosaic_bags import MosaicBags
 from napari_wsi_trust.training.mosaic_examples import MosaicMaker
 from napari_wsi_trust.training.optimise import LEAST_STEPS, halved
 from napari_wsi_trust.training.plan import Choices
+from napari_wsi_trust.training.progress import say
 from napari_wsi_trust.training.sample import Kind, Sample
 from napari_wsi_trust.training.slide_bags import SlideBags
 from napari_wsi_trust.training.slide_examples import feature_fields, slide_fields
@@ -36,10 +37,6 @@ from napari_wsi_trust.training.slide_examples import feature_fields, slide_field
 MOSAICS, STEPS = (60, 600), (LEAST_STEPS, 600)
 MOSAICS_FOR_EACH = {Kind.TILE: 1, Kind.REGION: 8}
 FITTING_STEPS_A_TUNING_STEP = 2
-
-
-def say(stage: str) -> None:
-    tqdm.write(stage, file=sys.stderr)
 
 
 class Trainer:
@@ -55,12 +52,14 @@ class Trainer:
         #: Finished fits wait here, so that a run that is stopped goes on from them.
         self._unfinished = cache_path("unfinished", config, choices, described)
         self._unfinished.mkdir(parents=True, exist_ok=True)
+        self._scratch = tempfile.TemporaryDirectory(dir=self._unfinished, ignore_cleanup_errors=True)
         self._mosaics = functools.cache(self._make_mosaics)
         self._unchosen = self._first_examples()
         sizes = Counter(sample.task for sample in self._unchosen) + Counter(self._mosaic_counts())
         self._steps = choices.steps or int(np.clip(max(sizes.values()), *STEPS))
 
     def finish(self) -> None:
+        self._scratch.cleanup()
         shutil.rmtree(self._unfinished, ignore_errors=True)
 
     def fit(self, parts: Sequence[Part]) -> Model:
@@ -102,15 +101,17 @@ class Trainer:
         return model
 
     def _first_examples(self) -> dict[Sample, list[Fields]]:
-        """Of slides and feature files, before any branch has chosen. Lists every slide that fails."""
+        """Of slides and feature files, before any branch has chosen. Lists every slide or region that fails."""
         examples, problems = {}, []
-        whole = [sample for sample in self._samples if not sample.kind.is_uniform]
-        if whole:
-            say(f"{'Embedding' if self._frozen else 'Reading'} {len(whole)} slides")
-        for sample in tqdm(whole, unit="slide", leave=False, disable=None if whole else True):
+        on_slides = [sample for sample in self._samples if sample.kind is not Kind.TILE]
+        if on_slides:
+            say(f"Reading {len({sample.path for sample in on_slides})} slide(s)")
+        for sample in tqdm(on_slides, unit="slide", leave=False, disable=None if on_slides else True):
             try:
-                if sample.kind is Kind.FEATURES:
-                    examples[sample] = feature_fields(sample, Path(self._unfinished, f"{self._number[sample]}.bag"))
+                if sample.kind is Kind.REGION:
+                    self._maker.stains([sample], self.choices.seed)  # Fails if the region holds no tissue.
+                elif sample.kind is Kind.FEATURES:
+                    examples[sample] = feature_fields(sample, Path(self._scratch.name, str(self._number[sample])))
                 else:
                     examples[sample] = slide_fields(sample, self.config, self._frozen, self.choices.seed, None)
             except TrustError as error:
@@ -126,6 +127,11 @@ class Trainer:
                 terms = torch.tensor([task.terms.index(sample.term or "") for sample in own])
                 sources.append(SlideBags(index, task, [examples[sample] for sample in own], terms))
         return sources
+
+    @property
+    def _maker(self) -> MosaicMaker:
+        assert self.config.ladder != "thumbnail"
+        return MosaicMaker(self._frozen[0], Ladder(self.config.ladder), keeps_pixels=bool(self.config.tuned_blocks))
 
     def _mosaic_counts(self) -> dict[str, int]:
         wanted = Counter[str]()
@@ -146,9 +152,7 @@ class Trainer:
         uniform = [sample for sample in part if sample.kind.is_uniform]
         if not uniform:
             return {}
-        assert self.config.ladder != "thumbnail"
-        maker = MosaicMaker(self._frozen[0], Ladder(self.config.ladder), keeps_pixels=bool(self.config.tuned_blocks))
-        seed, made = self.choices.seed, {}
+        maker, seed, made = self._maker, self.choices.seed, {}
         stains = maker.stains(uniform, seed)
         for name, total in self._mosaic_counts().items():
             index = self.config.task_index(name)
