@@ -20,6 +20,7 @@ def analyze(
     model: str | PathLike[str] | None = None,
     mpp: float | None = None,
     site: str | None = None,
+    region: str | PathLike[str] | None = None,
     quick: bool = False,
     thorough: bool = False,
     device: str = "auto",
@@ -27,12 +28,13 @@ def analyze(
     """Analyse one slide, image or feature file and return the final result. Bad input raises TrustError.
 
     Without `task` the most familiar one is taken, and without `model` the starter. `mpp` overrides the file's
-    µm per pixel. `site` is where the slide was made. `quick` stops at the first verdict, and `thorough` examines
-    all tissue.
+    µm per pixel. `site` is where the slide was made. `region` is an annotation file, whose areas alone are analysed.
+    `quick` stops at the first verdict, and `thorough` examines all tissue.
     """
     from napari_wsi_trust.analysis.effort import Effort
     from napari_wsi_trust.analysis.pipeline import Analyzer
     from napari_wsi_trust.nn.model import load_model
 
     effort = Effort.chosen(quick=quick, thorough=thorough)
-    return Analyzer(load_model(Path(model or STARTER_MODEL)), device).analyze(Path(path), task, mpp, effort, site)
+    analyzer = Analyzer(load_model(Path(model or STARTER_MODEL)), device)
+    return analyzer.analyze(Path(path), task, mpp, effort, site, region=None if region is None else Path(region))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from napari_wsi_trust.analysis.effort import Effort
 from napari_wsi_trust.result.types import Update
+from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope
 
 LENGTH_BYTES = 8
 
@@ -18,6 +19,7 @@ class Job:
     task: str | None
     effort: Effort
     device: str
+    scope: Scope = WHOLE_SLIDE
 
 
 @dataclass(frozen=True)

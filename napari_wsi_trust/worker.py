@@ -20,7 +20,9 @@ from napari_wsi_trust.result.types import Update
 
 class Worker:
     def __init__(self, send: Callable[[Reply | Devices], None]) -> None:
-        self._send = send
+        from napari_wsi_trust.analysis.memory import SlideMemory
+
+        self._send, self._memory = send, SlideMemory()
         self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
         self._number = 0
 
@@ -43,8 +45,8 @@ class Worker:
         from napari_wsi_trust.analysis.pipeline import Analyzer
         from napari_wsi_trust.nn.model import load_model
 
-        analyzer = Analyzer(load_model(job.model), job.device, self._report_download)
-        with closing(analyzer.stream(job.slide, job.task, job.mpp, job.effort)) as stream:
+        analyzer = Analyzer(load_model(job.model), job.device, self._report_download, self._memory)
+        with closing(analyzer.stream(job.slide, job.task, job.mpp, job.effort, scope=job.scope)) as stream:
             for update in stream:
                 if not self._requests.empty():
                     return

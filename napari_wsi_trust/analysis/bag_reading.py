@@ -85,7 +85,8 @@ class BagReading:
             tissue=np.zeros((0, 0), bool),
             tissue_grid=grid,
         )
-        return Findings(slide=record, magnifications=(magnification,), patches=tuple(patches))
+        negatives = self._model.config.tasks[self.task].negatives
+        return Findings(slide=record, magnifications=(magnification,), patches=tuple(patches), negative_terms=negatives)
 
     def _picks(self) -> list[int]:
         """Rows by NMS-PS. Of overlapping tiles, the most attended one stands for its square."""

@@ -56,6 +56,7 @@ class Descent:
             slide=self._record,
             magnifications=tuple(rung.magnification() for rung in self.rungs if rung.examined),
             patches=tuple(patch for rung in self.rungs for patch in rung.patches()),
+            negative_terms=self._model.config.tasks[self.task].negatives,
         )
 
     @cached_property
@@ -72,6 +73,8 @@ class Descent:
             features_are_remade=isinstance(trained_on, FeatureKind) and trained_on.spec is None,
             scan_is_too_coarse=tissue.ladder.rungs_resolved(tissue.mpp) < len(self.rungs),
             has_unreadable_parts=bool(tissue.mask.damage) or any(source.met_damage for source in tissue.sources),
+            left_out_share=tissue.left_out_share,
+            field_mm=finest.source.grid.step_px * tissue.mpp / 1000,
         )
         views = [rung.evidence for rung in self.rungs]
         return take_look(self._model, self.task, views, finest.as_finest(), circumstances)

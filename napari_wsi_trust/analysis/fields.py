@@ -28,6 +28,10 @@ class EmbeddedField(NamedTuple):
     sharpness: float
 
 
+#: By field and the tissue mask under it, which decides how its tokens are pooled.
+KeptFields = dict[tuple[int, bytes], EmbeddedField]
+
+
 class FieldSource:
     """Fields are named by their row-major index in `grid`. Each is embedded at most once."""
 
@@ -57,6 +61,8 @@ class FieldSource:
         self.met_damage = False
         self._leads_down = within is None and cells_per_side > 1
         self._cache: Batches | None = None
+        #: Fields of earlier analyses of this slide, to which new ones are added.
+        self.kept: KeptFields | None = None
 
     @property
     def batch_size(self) -> int:
@@ -78,13 +84,20 @@ class FieldSource:
 
     def embed(self, fields: Sequence[int]) -> list[int]:
         """Embed one batch, and return those of its fields that could be read."""
-        read, pixels, token_tissue = self.inputs([field for field in fields if field not in self.embedded])
+        if self.kept:
+            self.embedded |= {field: self.kept[key] for field in fields if (key := self._kept_as(field)) in self.kept}
+        new = [field for field in fields if field not in self.embedded]
+        if not new:
+            return list(fields)
+        read, pixels, token_tissue = self.inputs(new)
         if read:
             batch = self.encoder.embed(pixels, token_tissue, self.cells_per_side)._asdict()
             batch |= {"fields": torch.tensor(read), "sharpness": torch.tensor(list(map(sharpness, pixels.numpy())))}
             self._take(batch)
             if self._cache and not self.met_damage:
                 self._cache.add(batch)
+            if self.kept is not None and not self.met_damage:
+                self.kept |= {self._kept_as(field): self.embedded[field] for field in read}
         return [field for field in fields if field in self.embedded]
 
     def inputs(self, fields: Sequence[int]) -> tuple[list[int], Tensor, Tensor]:
@@ -103,6 +116,9 @@ class FieldSource:
         embedded = [self.embedded[field] for field in fields]
         tissue = torch.from_numpy(self.cell_tissue.ravel()[self.cell_indices(fields)])
         return torch.stack([each.cells for each in embedded]), torch.stack([each.reach for each in embedded]), tissue
+
+    def _kept_as(self, field: int) -> tuple[int, bytes]:
+        return field, np.packbits(self._mask.under(self.grid.box(field))).tobytes()
 
     def _take(self, batch: dict[str, Tensor]) -> None:
         embedded = map(EmbeddedField, batch["cells"], batch["reach"], batch["sharpness"].tolist())

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 import torch
 from numpy.typing import NDArray
 from scipy import ndimage
+from scipy.spatial.distance import pdist
 from torch import Tensor
 
 from napari_wsi_trust.analysis.verdict import Observations, suspicion_threshold
@@ -41,6 +43,9 @@ class Circumstances:
     features_are_remade: bool = False
     scan_is_too_coarse: bool = False
     has_unreadable_parts: bool = False
+    left_out_share: float = 0.0
+    #: The side of a finest field, where it is known.
+    field_mm: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,19 +91,39 @@ class Look:
             foci=self._foci(task),
             scan_is_too_coarse=self.circumstances.scan_is_too_coarse,
             has_unreadable_parts=self.circumstances.has_unreadable_parts,
+            left_out_share=self.circumstances.left_out_share,
         )
 
+    def largest_focus_mm(self, task: Task) -> float | None:
+        """Between the centres of a focus's farthest fields, and half a field beyond each."""
+        is_suspicious, field_mm = self._suspicious(task), self.circumstances.field_mm
+        if is_suspicious is None or self.places is None or field_mm is None:
+            return None
+        groups = _groups(self.places[is_suspicious])
+        hulls = (shapely.get_coordinates(shapely.multipoints(group).convex_hull) for group in groups)
+        return max((float(pdist(hull).max(initial=0) + 1) * field_mm for hull in hulls), default=0.0)
+
     def _foci(self, task: Task) -> tuple[int, ...]:
-        if task.limits.focus is None or self.finding_log_odds is None:
+        is_suspicious = self._suspicious(task)
+        if is_suspicious is None or not is_suspicious.any():
             return ()
-        threshold = suspicion_threshold(task.limits.focus, self.circumstances.tissue_fields)
-        is_suspicious = (self.finding_log_odds > threshold).numpy()
         if self.places is None:
-            return (int(is_suspicious.sum()),) if is_suspicious.any() else ()
-        suspicious = np.zeros(self.places.max(0) + 1, bool)
-        suspicious[tuple(self.places[is_suspicious].T)] = True
-        groups, _ = ndimage.label(suspicious, np.ones((3, 3)))
-        return tuple(np.bincount(groups.ravel())[1:].tolist())
+            return (int(is_suspicious.sum()),)
+        return tuple(map(len, _groups(self.places[is_suspicious])))
+
+    def _suspicious(self, task: Task) -> NDArray[np.bool_] | None:
+        if task.limits.focus is None or self.finding_log_odds is None:
+            return None
+        threshold = suspicion_threshold(task.limits.focus, self.circumstances.tissue_fields)
+        return (self.finding_log_odds > threshold).numpy()
+
+
+def _groups(places: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+    """The places, split into groups that touch at a side or a corner."""
+    marked = np.zeros(places.max(0, initial=0) + 1, bool)
+    marked[tuple(places.T)] = True
+    groups, _ = ndimage.label(marked, np.ones((3, 3)))
+    return [np.stack(indices, axis=1) for indices in ndimage.value_indices(groups, ignore_value=0).values()]
 
 
 def take_look(

@@ -15,8 +15,10 @@ from napari_wsi_trust.analysis.conclusion import conclude
 from napari_wsi_trust.analysis.descent import Descent
 from napari_wsi_trust.analysis.effort import Effort
 from napari_wsi_trust.analysis.feature_files import is_feature_file, read_bag
+from napari_wsi_trust.analysis.memory import SlideMemory
 from napari_wsi_trust.analysis.rung import Rung
 from napari_wsi_trust.analysis.tissue_fields import TissueFields
+from napari_wsi_trust.annotations.read import read_regions
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.nn.backbone import resolve_encoder, shapes
 from napari_wsi_trust.nn.config import EncoderSpec, FeatureKind
@@ -27,6 +29,7 @@ from napari_wsi_trust.nn.model import Model
 from napari_wsi_trust.nn.presets import PRESET_OF_EXTRACTOR
 from napari_wsi_trust.result.types import Findings, Result, Status, Update
 from napari_wsi_trust.slide.scale import magnification_label
+from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope, united_wkt
 from napari_wsi_trust.slide.slide import Slide
 
 REDRAW_SECONDS = 1.0
@@ -38,8 +41,14 @@ load_encoder = functools.lru_cache(maxsize=1)(Encoder)
 class Analyzer:
     """A model and its encoders, ready for any number of slides."""
 
-    def __init__(self, model: Model, device: str = "auto", on_download: DownloadProgress | None = None) -> None:
-        self.model, self._device, self._on_download = model, device, on_download
+    def __init__(
+        self,
+        model: Model,
+        device: str = "auto",
+        on_download: DownloadProgress | None = None,
+        memory: SlideMemory | None = None,
+    ) -> None:
+        self.model, self._device, self._on_download, self._memory = model, device, on_download, memory
         if isinstance(model.config.trained_on, EncoderSpec):
             _ = self.encoders  # Fail before the first slide. A model of feature files may never need them.
 
@@ -65,14 +74,19 @@ class Analyzer:
         *,
         region: shapely.Geometry | None = None,
         cached: bool = False,
+        scope: Scope = WHOLE_SLIDE,
     ) -> Iterator[Descent | BagReading]:
         index = None if task is None else self.model.config.task_index(task)
         if is_feature_file(path):
             yield BagReading(self.model, path, read_bag(path), index)
             return
-        ladder = self.ladder
+        ladder, memory = self.ladder, self._memory
+        if memory:
+            memory.use_weights_of(self.model.digest if any(each.is_tuned for each in self.encoders) else None)
         with Slide(path) as slide:
-            tissue = TissueFields(slide, slide.mpp(mpp), ladder, self.encoders, region=region, cached=cached)
+            tissue = TissueFields(
+                slide, slide.mpp(mpp), ladder, self.encoders, region=region, cached=cached, scope=scope, memory=memory
+            )
             yield Descent(self.model, tissue, index)
 
     def analyze(
@@ -83,20 +97,31 @@ class Analyzer:
         effort: Effort,
         site: str | None = None,
         on_update: Callable[[Update], None] | None = None,
+        *,
+        region: Path | None = None,
     ) -> Result:
-        for update in self.stream(path, task, mpp, effort, site):
+        """With `region`, an annotation file, only the tissue inside its areas is analysed."""
+        scope = _scope_in(region, path) if region else WHOLE_SLIDE
+        for update in self.stream(path, task, mpp, effort, site, scope=scope):
             if on_update:
                 on_update(update)
         assert isinstance(update.findings, Result)
         return update.findings
 
     def stream(
-        self, path: Path, task: str | None, mpp: float | None, effort: Effort, site: str | None = None
+        self,
+        path: Path,
+        task: str | None,
+        mpp: float | None,
+        effort: Effort,
+        site: str | None = None,
+        *,
+        scope: Scope = WHOLE_SLIDE,
     ) -> Generator[Update, None, None]:
         started, drawn_at, rung = time.perf_counter(), -np.inf, None
         verdicts: list[tuple[str, Status]] = []
         yield Update("Finding tissue")
-        with self.open(path, task, mpp) as case:
+        with self.open(path, task, mpp, scope=scope) as case:
             device = self.encoders[0].device_name if isinstance(case, Descent) else "CPU"
             for step in case.steps():
                 if isinstance(step, Rung):
@@ -114,6 +139,16 @@ class Analyzer:
                     yield Update("Done", findings=replace(result, provisional=False))
                     return
                 yield _progress(rung, result)
+
+
+def _scope_in(annotations: Path, path: Path) -> Scope:
+    if is_feature_file(path):
+        raise TrustError(f"{path.name} is a feature file, which is analysed whole; leave the region out.")
+    with Slide(path) as slide:
+        regions = read_regions(annotations, slide.bounds)
+    if wkt := united_wkt([region.geometry for region in regions if not region.is_suggestion]):
+        return Scope(region_wkt=wkt)
+    raise TrustError(f"{annotations.name} has no area of your own; draw the region to analyse and export it again.")
 
 
 def _encoder_behind(kind: FeatureKind) -> EncoderSpec:

@@ -36,6 +36,8 @@ class Observations:
     foci: tuple[int, ...]
     scan_is_too_coarse: bool
     has_unreadable_parts: bool
+    #: Of the slide's tissue, by the user's choice. `coverage` is of the rest.
+    left_out_share: float = 0.0
 
 
 def suspicion_threshold(limits: FocusLimits, tissue_fields: int) -> float:
@@ -72,6 +74,10 @@ def judge(task: Task, seen: Observations) -> tuple[Status, tuple[str, ...]]:
         (seen.conflict > LARGEST_CONFLICT, "The magnifications disagree."),
         (is_negative and in_foci > 0, "At least one focus looks suspicious at high power."),
         (is_negative and seen.coverage < 1, f"Not all tissue was examined at high power ({percent(seen.coverage)})."),
+        (
+            is_negative and seen.left_out_share > 0,
+            f"Some tissue was left out ({percent(seen.left_out_share)}), so this does not clear the slide.",
+        ),
         (not is_negative and bool(task.negatives) and is_focal, "The call rests on one small focus at most."),
         # A finding stands on its sharp fields, but a blurred field may hide one. 2% of sharp fields test blurred.
         (

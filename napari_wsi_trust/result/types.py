@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.slide.scale import magnification_label
+from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope
 from napari_wsi_trust.wording import either
 
 
@@ -31,6 +32,11 @@ class SlideRecord:
     #: Which squares of `tissue_grid` are tissue. The grid cuts every magnification's cells evenly.
     tissue: NDArray[np.bool_]
     tissue_grid: Grid
+    #: Of the tissue within `scope`. None for a feature file.
+    tissue_mm2: float | None = None
+    scope: Scope = WHOLE_SLIDE
+    #: The share of the slide's tissue that `scope` leaves out.
+    left_out_share: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +89,7 @@ class Findings:
     slide: SlideRecord
     magnifications: tuple[Magnification, ...]
     patches: tuple[Patch, ...]
+    negative_terms: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +97,6 @@ class Result(Findings):
     task: str
     task_was_guessed: bool
     term: str
-    negative_terms: tuple[str, ...]
     status: Status
     reasons: tuple[str, ...]
     #: The decoder's, in the order of the task's terms.
@@ -108,13 +114,18 @@ class Result(Findings):
     model_digest: str
     device: str
     version: str
+    #: The length of the longest group of suspicious fields; 0 if there is none, None if none can be measured.
+    largest_focus_mm: float | None = None
 
     @property
     def headline(self) -> str:
         """A negative names what was not found: the model cannot rule out anything else."""
+        where = " in the chosen region" if self.slide.scope.region_wkt else ""
+        if self.slide.left_out_share and (self.slide.scope.struck_out_wkt or not where):
+            where += " (some tissue left out)"
         if self.term in self.negative_terms:
-            return f"No {either([term for term in self.probabilities if term not in self.negative_terms])} found"
-        return self.term[0].upper() + self.term[1:]
+            return f"No {either([term for term in self.probabilities if term not in self.negative_terms])} found{where}"
+        return self.term[0].upper() + self.term[1:] + where
 
     def stopped(self) -> Self:
         """This result as the last one, for an analysis that was cut short."""
@@ -142,6 +153,14 @@ class Result(Findings):
             "router_weights": dict(self.router_weights),
             "assigned_weights": dict(self.assigned_weights),
             "patches": [asdict(patch) for patch in self.patches],
+            "tissue_mm2": self.slide.tissue_mm2,
+            "largest_focus_mm": self.largest_focus_mm,
+            "scope": {
+                "region": self.slide.scope.region_wkt is not None,
+                "struck_out": self.slide.scope.struck_out_wkt is not None,
+                "sensitivity": self.slide.scope.sensitivity,
+                "left_out_share": self.slide.left_out_share,
+            },
             "seconds": round(self.seconds, 2),
         }
 

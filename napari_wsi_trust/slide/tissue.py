@@ -1,6 +1,7 @@
 """Where on the glass the tissue is."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -37,6 +38,16 @@ class TissueMask:
     def _summed(self) -> NDArray[np.float64]:
         return np.pad(self.mask.cumsum(0, dtype=np.float64).cumsum(1), ((1, 0), (1, 0)))
 
+    def area_mm2(self, mpp: float) -> float:
+        return float(self.mask.mean() * self.box.width * self.box.height * (mpp / 1000) ** 2)
+
+    def under(self, box: Box) -> Mask:
+        """The mask's pixels that `box` touches."""
+        step_y, step_x = self.box.height / self.mask.shape[0], self.box.width / self.mask.shape[1]
+        rows = slice(int((box.y - self.box.y) / step_y), math.ceil((box.bottom - self.box.y) / step_y))
+        cols = slice(int((box.x - self.box.x) / step_x), math.ceil((box.right - self.box.x) / step_x))
+        return self.mask[rows, cols]
+
     def shares(self, grid: Grid) -> NDArray[np.float32]:
         """The share of each of the grid's squares that is tissue, exact at fractions of a mask pixel."""
         step_y, step_x = self.box.height / self.mask.shape[0], self.box.width / self.mask.shape[1]
@@ -55,16 +66,22 @@ def find_tissue(slide: Slide, mpp: float) -> TissueMask:
     return TissueMask(box, tissue_in(thumbnail, step_px * mpp), thumbnail, tuple(damage))
 
 
-def tissue_in(thumbnail: Pixels, mpp: float) -> Mask:
+def with_sensitivity(tissue: TissueMask, mpp: float, sensitivity: float) -> TissueMask:
+    """Found again on the same thumbnail, with the contrast that tissue needs divided by `sensitivity`."""
+    thumbnail_mpp = mpp * tissue.box.width / tissue.thumbnail.shape[1]
+    return replace(tissue, mask=tissue_in(tissue.thumbnail, thumbnail_mpp, sensitivity))
+
+
+def tissue_in(thumbnail: Pixels, mpp: float, sensitivity: float = 1.0) -> Mask:
     glass = brightfield.glass_colour(thumbnail)
     if _is_dark_field(thumbnail, has_glass=glass is not None):
-        return _tidied(_shining(thumbnail, mpp), mpp)
+        return _tidied(_shining(thumbnail, mpp, sensitivity), mpp)
     glass = np.full(3, 255.0) if glass is None else glass
     channels, glass_level = brightfield.white_balanced(thumbnail, glass), int(glass.max())
     if _is_grey(thumbnail):  # There is no colour to tell ink or shadows by.
-        return _tidied(_standing_out(glass_level - channels[0]), mpp)
-    stained = _standing_out(brightfield.stain_contrast(channels, glass_level)) | brightfield.fat(channels, mpp)
-    return _tidied(stained, mpp, ink=brightfield.ink(channels, glass_level))
+        return _tidied(_standing_out(glass_level - channels[0], sensitivity), mpp)
+    stained = _standing_out(brightfield.stain_contrast(channels, glass_level), sensitivity)
+    return _tidied(stained | brightfield.fat(channels, mpp), mpp, ink=brightfield.ink(channels, glass_level))
 
 
 def _is_grey(thumbnail: Pixels) -> bool:
@@ -84,17 +101,17 @@ def _is_dark_field(thumbnail: Pixels, *, has_glass: bool) -> bool:
     return not has_glass and bool(darkness < BRIGHTEST_DARK_FIELD)
 
 
-def _shining(thumbnail: Pixels, mpp: float) -> Mask:
+def _shining(thumbnail: Pixels, mpp: float, sensitivity: float) -> Mask:
     """A dye may mark only the nuclei, so the gaps between them are closed."""
     brightest = np.maximum.reduce(np.moveaxis(thumbnail, -1, 0).astype(np.int16, order="C"))
     background = int(np.quantile(ndimage.uniform_filter(brightest, 3), 0.05))
-    shining = _standing_out(brightest - background)
+    shining = _standing_out(brightest - background, sensitivity)
     return shining | dense_areas(shining, LEAST_SHINING_SHARE, WIDEST_GAP_UM / mpp)
 
 
-def _standing_out(contrast: NDArray[np.int16]) -> Mask:
+def _standing_out(contrast: NDArray[np.int16], sensitivity: float) -> Mask:
     smooth = ndimage.uniform_filter(contrast.clip(0), 3)
-    return np.asarray(smooth > np.clip(threshold_otsu(smooth), *CONTRAST_RANGE))
+    return np.asarray(smooth > np.clip(threshold_otsu(smooth), *CONTRAST_RANGE) / sensitivity)
 
 
 def _tidied(found: Mask, mpp: float, ink: Mask | np.bool_ = np.False_) -> Mask:

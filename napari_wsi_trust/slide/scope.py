@@ -1,0 +1,47 @@
+"""Which part of a slide's tissue an analysis is about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+
+from napari_wsi_trust.slide.tissue import TissueMask
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """Areas are WKT in level-0 pixels, so that a scope can be compared and stored like any other value."""
+
+    #: Only the tissue inside counts. None is the whole slide.
+    region_wkt: str | None = None
+    struck_out_wkt: str | None = None
+    #: Over 1, paler things count as tissue.
+    sensitivity: float = 1.0
+
+    def applied_to(self, tissue: TissueMask) -> TissueMask:
+        if self.region_wkt:
+            tissue = inside(tissue, shapely.from_wkt(self.region_wkt))
+        if self.struck_out_wkt:
+            tissue = replace(tissue, mask=tissue.mask & ~inside(tissue, shapely.from_wkt(self.struck_out_wkt)).mask)
+        return tissue
+
+
+WHOLE_SLIDE = Scope()
+
+
+def united_wkt(geometries: Sequence[shapely.Geometry]) -> str | None:
+    """None if none of them has an area."""
+    areas = [geometry for geometry in geometries if geometry.area > 0]
+    return shapely.to_wkt(shapely.union_all(areas), rounding_precision=-1) if areas else None
+
+
+def inside(tissue: TissueMask, area: shapely.Geometry) -> TissueMask:
+    box, (left, top, right, bottom) = tissue.box, area.bounds
+    x = box.x + (np.arange(tissue.mask.shape[1]) + 0.5) * box.width / tissue.mask.shape[1]
+    y = box.y + (np.arange(tissue.mask.shape[0]) + 0.5) * box.height / tissue.mask.shape[0]
+    rows, cols = np.nonzero(tissue.mask & ((top <= y) & (y <= bottom))[:, None] & ((left <= x) & (x <= right)))
+    mask = np.zeros_like(tissue.mask)
+    shapely.prepare(area)
+    mask[rows, cols] = shapely.contains_xy(area, x[cols], y[rows])
+    return replace(tissue, mask=mask)
