@@ -84,9 +84,10 @@ def _parser() -> argparse.ArgumentParser:
 
     export = commands.add_parser("export", help="write a saved result in another format")
     export.add_argument("result", type=Path, metavar="RESULT", help="a .trust.h5 file")
-    export.add_argument("--format", choices=["qupath"], required=True)
+    export.add_argument("--format", choices=["qupath", "asap", "imagescope", "report"], required=True)
     export.add_argument("--out", type=Path, required=True, metavar="FILE")
     export.add_argument("--uncropped", action="store_true", help="for an image added to QuPath with --no-crop")
+    export.add_argument("--overwrite", action="store_true", help="replace FILE even if it holds something else")
 
     embed = commands.add_parser("embed", help="write a feature for every tile of tissue")
     embed.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="a slide, an image or a folder of them")

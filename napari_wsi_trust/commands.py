@@ -13,12 +13,12 @@ from tqdm import tqdm
 
 from napari_wsi_trust.analysis.batch import failure, find_inputs, write_summary
 from napari_wsi_trust.analysis.effort import Effort
-from napari_wsi_trust.annotations.export import export
-from napari_wsi_trust.annotations.qupath import write_geojson
+from napari_wsi_trust.annotations.export import FORMATS, export, export_text
 from napari_wsi_trust.errors import TrustError, explain
-from napari_wsi_trust.files import SAMPLE_SLIDE, STARTER_MODEL, require_writable
+from napari_wsi_trust.files import SAMPLE_SLIDE, STARTER_MODEL, require_writable, write_text
 from napari_wsi_trust.nn.config import read_config
 from napari_wsi_trust.nn.ladder import parse_ladder
+from napari_wsi_trust.result.review import review_by_fingerprint
 from napari_wsi_trust.result.store import load_result
 from napari_wsi_trust.result.types import Result, Update
 from napari_wsi_trust.slide.formats import find_slides
@@ -109,9 +109,15 @@ def _in_words(result: Result) -> str:
 
 
 def run_export(options: Namespace) -> int:
-    if options.out.suffix.lower() not in (".geojson", ".json"):
-        raise TrustError(f"{options.out.name} is no name for GeoJSON; end it in .geojson.")
-    write_geojson(load_result(options.result), options.out, uncropped=options.uncropped)
+    out, chosen = options.out, FORMATS[options.format]
+    if out.suffix.lower() not in (chosen.suffix, *chosen.other_suffixes):
+        raise TrustError(f"{out.name} is no name for {chosen.label}; end it in {chosen.suffix}.")
+    result = load_result(options.result)
+    review = review_by_fingerprint(result.slide.fingerprint)
+    text = export_text(result, review, options.format, uncropped=options.uncropped)
+    if not options.overwrite and out.is_file() and out.read_bytes() not in (b"", text.encode()):
+        raise TrustError(f"{out} already exists and holds something else; choose another name, or add --overwrite.")
+    write_text(out, text)
     return 0
 
 

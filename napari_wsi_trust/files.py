@@ -1,5 +1,6 @@
 """Where the shipped files are, and how every file is written."""
 
+import os
 import shutil
 import tempfile
 import uuid
@@ -7,9 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import platformdirs
+
 RESOURCES = Path(__file__).parent / "resources"
 STARTER_MODEL = RESOURCES / "starter"
 SAMPLE_SLIDE = RESOURCES / "sample" / "skin.tiff"
+
+
+def data_folder() -> Path:
+    """For what the user has made and that has no folder of its own."""
+    return platformdirs.user_data_path("napari-wsi-trust")
 
 
 def stem_of(slide: Path) -> str:
@@ -30,6 +38,7 @@ def atomic(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         yield scratch
+        _flush(scratch)
         scratch.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
@@ -38,3 +47,15 @@ def atomic(path: Path) -> Iterator[Path]:
             shutil.rmtree(scratch)
         else:
             scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(text.encode(errors="backslashreplace"))
+
+
+def _flush(path: Path) -> None:
+    """Otherwise a power failure could keep the rename and lose the content."""
+    for file in filter(Path.is_file, [path, *path.rglob("*")]):
+        with file.open("r+b") as stream:
+            os.fsync(stream.fileno())

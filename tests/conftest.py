@@ -16,6 +16,16 @@ def own_cache(tmp_path_factory):
         yield folder
 
 
+@pytest.fixture(autouse=True)
+def own_data(tmp_path_factory):
+    """Each test starts with no reviews, and never sees the user's."""
+    folder = tmp_path_factory.mktemp("data") / "napari-wsi-trust"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("platformdirs.user_data_path", lambda _name: folder)
+        patch.setenv("XDG_DATA_HOME", str(folder.parent))  # For the processes that a test starts.
+        yield folder
+
+
 @pytest.fixture(scope="session")
 def planted_slide(tmp_path_factory):
     """Glass with one planted piece of tissue, scanned away from the slide's corner."""

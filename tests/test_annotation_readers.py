@@ -11,8 +11,9 @@ from slides import MARK, SCAN
 
 from napari_wsi_trust import TrustError
 from napari_wsi_trust.annotations import read
-from napari_wsi_trust.annotations.qupath import write_geojson
+from napari_wsi_trust.annotations.export import export_as
 from napari_wsi_trust.annotations.read import read_regions
+from napari_wsi_trust.result.review import Review
 from napari_wsi_trust.slide.geometry import Box
 
 WHOLE = Box(0, 0, 5000, 5000)
@@ -93,7 +94,7 @@ def test_only_qupath_counts_from_the_scanned_area(load):
 
 @pytest.mark.parametrize("uncropped", [False, True])
 def test_our_export_returns_to_its_place_as_suggestions(load, planted_result, tmp_path, uncropped):
-    write_geojson(planted_result, tmp_path / "a.geojson", uncropped=uncropped)
+    export_as(planted_result, Review(), "qupath", tmp_path / "a.geojson", uncropped=uncropped)
     regions = read_regions(tmp_path / "a.geojson", SCAN, uncropped=uncropped)
     assert regions[0].geometry.intersects(shapely.Polygon(MARK.corners()))
     assert regions[-1].geometry.equals(shapely.Polygon(SCAN.corners()))

@@ -1,12 +1,18 @@
 """ASAP's XML, which counts from the corner of the uncropped slide."""
 
 from collections.abc import Iterator
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, SubElement
 
 import shapely
+from shapely import Geometry
 
+from napari_wsi_trust.annotations import contents
+from napari_wsi_trust.annotations.markup import points_of, vertices_of, xml_text
 from napari_wsi_trust.annotations.regions import Region, line, outline
-from napari_wsi_trust.annotations.vertices import points_of
+from napari_wsi_trust.annotations.shapes import parts_of, without_holes
+from napari_wsi_trust.result.maps import STATUS_COLOURS, Rgb
+from napari_wsi_trust.result.review import Review
+from napari_wsi_trust.result.types import Result
 
 ASAP_ROOT = "ASAP_Annotations"
 NO_GROUP = "None"
@@ -26,3 +32,41 @@ def asap_regions(annotation: Element) -> Iterator[Region]:
             raise ValueError(f"ASAP has no annotation type {other!r}")
     group = annotation.get("PartOfGroup")
     yield Region(geometry, None if group == NO_GROUP else group)
+
+
+def asap_text(result: Result, review: Review) -> str:
+    """A group for each class, and an empty one for each opinion of the slide."""
+    root = Element(ASAP_ROOT)
+    annotations, groups = SubElement(root, "Annotations"), SubElement(root, "AnnotationGroups")
+    _add_group(groups, contents.verdict_title(result), STATUS_COLOURS[result.status], contents.verdict_facts(result))
+    if facts := contents.review_facts(review):
+        _add_group(groups, contents.review_title(review), contents.OWN_COLOUR, facts)
+    outlines = contents.outlines_of(result, review)
+    for label, colour in {each.label: each.colour for each in outlines if each.label}.items():
+        _add_group(groups, label, colour, {})
+    for each in outlines:
+        named = {"Name": each.name, "PartOfGroup": each.label or NO_GROUP, "Color": _hex(each.colour)}
+        for kind, points in _typed_parts(each.geometry):
+            coordinates = SubElement(SubElement(annotations, "Annotation", named, Type=kind), "Coordinates")
+            for order, vertex in enumerate(vertices_of(points)):
+                SubElement(coordinates, "Coordinate", {"Order": str(order)} | vertex)
+    return xml_text(root)
+
+
+def _typed_parts(geometry: Geometry) -> list[tuple[str, Geometry]]:
+    if geometry.area:
+        return [("Polygon", piece.exterior) for part in parts_of(geometry) for piece in without_holes(part)]
+    if geometry.length:
+        return [("Measurement", part) for part in parts_of(geometry)]
+    return [("Dot" if geometry.geom_type == "Point" else "PointSet", geometry)]
+
+
+def _add_group(groups: Element, name: str, colour: Rgb, facts: dict[str, str]) -> None:
+    group = SubElement(groups, "Group", Name=name, PartOfGroup=NO_GROUP, Color=_hex(colour))
+    attributes = SubElement(group, "Attributes")
+    for key, text in facts.items():
+        SubElement(attributes, "Attribute", {key: text})
+
+
+def _hex(colour: Rgb) -> str:
+    return "#" + bytes(colour).hex().upper()

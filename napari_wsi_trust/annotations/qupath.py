@@ -1,16 +1,15 @@
 """QuPath's GeoJSON: written in its current dialect, and read in all of them."""
 
 import json
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import shapely
 from shapely import Geometry
 
-from napari_wsi_trust.annotations.regions import SUGGESTION_PREFIX, Region, line
-from napari_wsi_trust.files import atomic
-from napari_wsi_trust.result.maps import PATCH_COLOUR, STATUS_COLOURS, Rgb
+from napari_wsi_trust.annotations import contents
+from napari_wsi_trust.annotations.regions import Region, line
+from napari_wsi_trust.result.review import Review
 from napari_wsi_trust.result.types import Result
 from napari_wsi_trust.slide.geometry import Box
 
@@ -70,53 +69,31 @@ def _polygon(rings: list[Any]) -> Geometry:
     return shapely.Polygon(shell, [hole for hole in holes if len(hole) >= 3]) if len(shell) >= 3 else shapely.Polygon()
 
 
-def write_geojson(result: Result, path: Path, *, uncropped: bool = False) -> None:
-    """The patches in rank order, then a frame around the slide that carries the verdict."""
-    bounds = result.slide.bounds
-    origin = qupath_origin(bounds, uncropped=uncropped)
-    verdict = f"{result.term} ({result.status})"
-    metadata = {
-        "task": result.task,
-        "term": result.term,
-        "status": result.status.value,
-        "reasons": " ".join(result.reasons),
-        "model": f"{result.model} {result.model_digest}",
+def geojson_text(result: Result, review: Review, *, uncropped: bool = False) -> str:
+    verdict, opinion = contents.verdict_facts(result), contents.review_facts(review)
+    outlines = contents.outlines_of(result, review, qupath_origin(result.slide.bounds, uncropped=uncropped))
+    features = [_feature(each, verdict if each.is_suggestion else opinion) for each in outlines]
+    return _collection(features, verdict=verdict, review=opinion)
+
+
+def regions_text(regions: Sequence[Region], bounds: Box) -> str:
+    """Only these regions, on a slide with this scanned area."""
+    outlines = contents.own_outlines(regions, qupath_origin(bounds, uncropped=False))
+    return _collection([_feature(each, {}) for each in outlines])
+
+
+def _feature(outline: contents.Outline, metadata: dict[str, str]) -> dict[str, Any]:
+    properties = {
+        "objectType": "annotation",
+        "name": outline.name,
+        "isLocked": outline.is_suggestion,
+        "measurements": outline.measurements,
+        "metadata": metadata,
     }
+    if outline.label:
+        properties["classification"] = {"name": outline.label, "color": outline.colour}
+    return {"type": "Feature", "geometry": shapely.geometry.mapping(outline.geometry), "properties": properties}
 
-    def feature(box: Box, name: str, suggestion: str, colour: Rgb, measurements: dict[str, float]) -> dict[str, Any]:
-        ring = [[round(x - origin[0], 2), round(y - origin[1], 2)] for x, y in box.clipped(bounds).corners()]
-        return {
-            "type": "Feature",
-            "geometry": {"type": "Polygon", "coordinates": [[*ring, ring[0]]]},
-            "properties": {
-                "objectType": "annotation",
-                "name": name,
-                # QuPath would split the class at a colon.
-                "classification": {"name": f"{SUGGESTION_PREFIX} {suggestion}".replace(":", " -"), "color": colour},
-                "isLocked": True,
-                "measurements": measurements,
-                "metadata": metadata,
-            },
-        }
 
-    features = [
-        feature(
-            patch.box,
-            f"Patch {rank}; slide verdict {verdict}",
-            f"{patch.term} in this patch (slide status {result.status})",
-            PATCH_COLOUR,
-            {"rank": rank, "attention": patch.attention, "uncertainty": patch.uncertainty}
-            | ({"µm per pixel": patch.mpp} if patch.mpp else {}),
-        )
-        for rank, patch in enumerate(result.patches, start=1)
-    ]
-    figures = {f"probability of {term}": probability for term, probability in result.probabilities.items()}
-    figures |= {"uncertainty": result.uncertainty, "conflict": result.conflict}
-    name = f"Slide verdict: {result.headline} ({result.status})"
-    if bounds.width:  # A feature file may not say where its tiles are.
-        features.append(feature(bounds, name, f"{verdict} for the slide", STATUS_COLOURS[result.status], figures))
-    text = json.dumps(
-        {"type": "FeatureCollection", "verdict": metadata, "features": features}, indent=1, allow_nan=False
-    )
-    with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+def _collection(features: list[dict[str, Any]], **members: dict[str, str]) -> str:
+    return json.dumps({"type": "FeatureCollection", **members, "features": features}, allow_nan=False) + "\n"

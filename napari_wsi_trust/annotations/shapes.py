@@ -1,0 +1,49 @@
+"""Geometry in the forms that other programs accept."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely import Geometry
+
+from napari_wsi_trust.annotations.regions import repaired
+from napari_wsi_trust.slide.geometry import Grid
+
+# QuPath snaps to this on import, and rejects the file if that makes an outline cross itself.
+PRECISION_PX = 0.01
+
+
+def snapped(geometry: Geometry) -> list[Geometry]:
+    """Its points, its lines and its area, each valid and apart, since no format takes them mixed."""
+    pieces = parts_of(shapely.set_precision(repaired([geometry])[0], PRECISION_PX))
+    collectors = (shapely.multipoints, shapely.multilinestrings, shapely.union_all)
+    kinds = [[piece for piece in pieces if shapely.get_dimensions(piece) == dimensions] for dimensions in range(3)]
+    return [kind[0] if len(kind) == 1 else join(kind) for kind, join in zip(kinds, collectors, strict=True) if kind]
+
+
+def parts_of(geometry: Geometry) -> list[Geometry]:
+    if hasattr(geometry, "geoms"):
+        return [part for member in geometry.geoms for part in parts_of(member)]
+    return [] if geometry.is_empty else [shapely.set_precision(geometry, 0)]
+
+
+def without_holes(polygon: Geometry) -> Iterator[Geometry]:
+    """Pieces that cover the same area, cut through each hole. Filling a hole would claim what was left out."""
+    if not polygon.interiors:
+        yield polygon
+        return
+    hole_xs = sorted(shapely.Polygon(ring).representative_point().x for ring in polygon.interiors)
+    cut, (left, top, right, bottom) = hole_xs[len(hole_xs) // 2], polygon.bounds
+    for half in (shapely.box(left, top, cut, bottom), shapely.box(cut, top, right, bottom)):
+        for piece in parts_of(polygon.intersection(half)):
+            if piece.area:
+                yield from without_holes(piece)
+
+
+def area_of(is_set: NDArray[np.bool_], grid: Grid) -> Geometry:
+    """The squares of the grid that are set, joined."""
+    rows, cols = np.nonzero(np.diff(is_set, axis=1, prepend=False, append=False))
+    runs = shapely.box(cols[::2], rows[::2], cols[1::2], rows[::2] + 1)
+    # Whole numbers join exactly, so scale afterwards.
+    return shapely.transform(shapely.union_all(runs).simplify(0), lambda xy: xy * grid.step_px + (grid.x, grid.y))

@@ -1,0 +1,101 @@
+"""The pathologist's opinion of a slide. It is kept in the user's data folder, apart from any model's result."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import shapely
+from pydantic import BaseModel, JsonValue
+
+from napari_wsi_trust.annotations.regions import Region
+from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.files import data_folder, write_text
+from napari_wsi_trust.slide.formats import fingerprint
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Review:
+    #: None until the pathologist has accepted or corrected a term.
+    term: str | None = None
+    note: str = ""
+    regions: tuple[Region, ...] = ()
+
+
+@dataclass(frozen=True)
+class SavedReview:
+    review: Review
+    #: Where the slide was last seen. It may since have moved or changed.
+    slide: Path
+    fingerprint: str
+    #: The scale that the slide was viewed at, if known.
+    mpp: float | None
+
+
+class _StoredRegion(BaseModel):
+    label: str | None
+    geometry: dict[str, JsonValue]
+
+
+class _Stored(BaseModel):
+    slide: Path
+    mpp: float | None
+    term: str | None
+    note: str
+    regions: list[_StoredRegion]
+
+
+def load_review(slide: Path) -> Review:
+    """Empty if there is none."""
+    path = _path_for(fingerprint(slide))
+    if not path.exists():
+        return Review()
+    saved = read_review_file(path)
+    if not saved.slide.exists():
+        with suppress(OSError):  # Noting where the slide has moved to must not cost the reading.
+            save_review(slide, saved.review)
+    return saved.review
+
+
+def review_by_fingerprint(slide_fingerprint: str) -> Review:
+    """For a result, whose slide may be out of reach."""
+    path = _path_for(slide_fingerprint)
+    return read_review_file(path).review if path.exists() else Review()
+
+
+def save_review(slide: Path, review: Review, *, mpp: float | None = None) -> None:
+    """Give `mpp`, the scale in use, so that an image which states none can be trained on."""
+    path = _path_for(fingerprint(slide))
+    earlier = read_review_file(path) if path.exists() else None  # Raises for one that must not be replaced.
+    regions = [{"label": each.label, "geometry": shapely.geometry.mapping(each.geometry)} for each in review.regions]
+    content = {
+        "format_version": FORMAT_VERSION,
+        "slide": str(slide.resolve()),
+        "mpp": mpp or (earlier.mpp if earlier else None),
+        "term": review.term,
+        "note": review.note,
+        "regions": regions,
+    }
+    write_text(path, json.dumps(content, allow_nan=False))
+
+
+def review_files() -> list[Path]:
+    return sorted((data_folder() / "reviews").glob("*.json"))
+
+
+def read_review_file(path: Path) -> SavedReview:
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise TrustError(f"The review {path} was saved by a newer napari-wsi-trust; upgrade to open or change it.")
+        stored = _Stored.model_validate(content)
+        regions = tuple(Region(shapely.geometry.shape(each.geometry), each.label) for each in stored.regions)
+    except (ValueError, LookupError, TypeError, AttributeError, shapely.errors.ShapelyError) as error:
+        raise TrustError(f"The review {path} is damaged; restore it, or move it away to start a new one.") from error
+    return SavedReview(Review(stored.term, stored.note, regions), stored.slide, path.stem, stored.mpp)
+
+
+def _path_for(slide_fingerprint: str) -> Path:
+    return data_folder() / "reviews" / f"{slide_fingerprint}.json"
