@@ -76,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     analyze.add_argument("--task", help="such as colon (default: guess the most familiar)")
     analyze.add_argument("--model", type=Path, default=STARTER_MODEL, metavar="DIR", help="default: the starter model")
     analyze.add_argument("--site", metavar="NAME", help="where the slides were made, as the cohort names sites")
+    analyze.add_argument("--region", type=Path, metavar="FILE", help="analyse only the areas of this annotation file")
     effort = analyze.add_mutually_exclusive_group()
     effort.add_argument("--quick", action="store_true", help="stop at the first verdict")
     effort.add_argument("--thorough", action="store_true", help="examine all tissue")

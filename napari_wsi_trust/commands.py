@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from napari_wsi_trust.analysis.batch import failure, find_inputs, write_summary
+from napari_wsi_trust.analysis.batch import add_to_summary, failure, find_inputs, read_summary
 from napari_wsi_trust.analysis.effort import Effort
 from napari_wsi_trust.annotations.export import FORMATS, export, export_text
 from napari_wsi_trust.errors import TrustError, explain
@@ -48,10 +48,13 @@ def _failed(path: Path, error: Exception) -> dict[str, Any]:
 def run_analyze(options: Namespace) -> int:
     inputs = find_inputs(options.inputs)
     try:
+        if options.region and len(inputs) > 1:
+            raise TrustError("A region belongs to one slide; give --region with one input at a time.")
         if options.task is not None:
             read_config(options.model).task_index(options.task)
         if options.out:
             require_writable(options.out)
+            read_summary(options.out)
         analyzer = _analyzer(options.model, options.device)
     except (TrustError, OSError) as error:
         for path in inputs if options.json else []:
@@ -60,10 +63,11 @@ def run_analyze(options: Namespace) -> int:
     summaries = []
     for path in inputs:
         summaries.append(_analyze_one(analyzer, path, options))
+        if options.out:
+            made_by = {"model": f"{analyzer.model.name} {analyzer.model.digest}", "region": options.region or ""}
+            add_to_summary(summaries[-1] | made_by, options.out)
         if options.json:
             print(json.dumps(summaries[-1]), flush=True)
-    if options.out:
-        write_summary(summaries, options.out / "summary.csv")
     return int(any(summary["status"] == "failed" for summary in summaries))
 
 
@@ -72,7 +76,7 @@ def _analyze_one(analyzer: "Analyzer", path: Path, options: Namespace) -> dict[s
         if path.is_dir() and not find_slides(path):
             raise TrustError(f"The folder {path} holds no slides or images; check the path.")
         effort = Effort.chosen(quick=options.quick, thorough=options.thorough)
-        result = _analyze_with_bar(analyzer, path, options.task, options.mpp, effort, options.site)
+        result = _analyze_with_bar(analyzer, path, options.task, options.mpp, effort, options.site, options.region)
         saved = {"result": export(result, options.out)[0].name} if options.out else {}
     except Exception as error:
         return _failed(path, error)
@@ -82,7 +86,13 @@ def _analyze_one(analyzer: "Analyzer", path: Path, options: Namespace) -> dict[s
 
 
 def _analyze_with_bar(
-    analyzer: "Analyzer", path: Path, task: str | None, mpp: float | None, effort: Effort, site: str | None = None
+    analyzer: "Analyzer",
+    path: Path,
+    task: str | None,
+    mpp: float | None,
+    effort: Effort,
+    site: str | None = None,
+    region: Path | None = None,
 ) -> Result:
     with tqdm(unit="field", leave=False, disable=None) as bar:
 
@@ -92,7 +102,7 @@ def _analyze_with_bar(
             bar.set_description(update.stage, refresh=False)
             bar.update(update.done - bar.n)
 
-        return analyzer.analyze(path, task, mpp, effort, site, show)
+        return analyzer.analyze(path, task, mpp, effort, site, show, region=region)
 
 
 def _in_words(result: Result) -> str:
@@ -130,6 +140,7 @@ def run_embed(options: Namespace) -> int:
     if tile_mpps == "thumbnail":
         raise TrustError("--tile-mpp is a scale in µm per pixel, such as 0.5.")
     require_writable(options.out)
+    read_summary(options.out)
     encoder, summaries = Encoder(resolve_encoder(options.encoder), options.device), []
     for path in find_inputs(options.inputs, features=False):
         try:
@@ -140,7 +151,7 @@ def run_embed(options: Namespace) -> int:
             )
         except Exception as error:
             summaries.append(_failed(path, error))
-    write_summary(summaries, options.out / "summary.csv")
+        add_to_summary(summaries[-1], options.out)
     return int(any(summary["status"] == "failed" for summary in summaries))
 
 

@@ -8,6 +8,12 @@ contributions:
     - id: napari-wsi-trust.analyze
       python_name: napari_wsi_trust.viewer.dock:AnalyzeDock
       title: Analyze a slide
+    - id: napari-wsi-trust.worklist
+      python_name: napari_wsi_trust.viewer.worklist:WorklistDock
+      title: Analyze and review a folder of slides
+    - id: napari-wsi-trust.train
+      python_name: napari_wsi_trust.viewer.training:TrainingDock
+      title: Train a model
     - id: napari-wsi-trust.sample
       python_name: napari_wsi_trust.viewer.reader:read_sample
       title: Open the sample slide
@@ -20,6 +26,10 @@ contributions:
   widgets:
     - command: napari-wsi-trust.analyze
       display_name: Analyze
+    - command: napari-wsi-trust.worklist
+      display_name: Worklist
+    - command: napari-wsi-trust.train
+      display_name: Train
   sample_data:
     - command: napari-wsi-trust.sample
       key: skin

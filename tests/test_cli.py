@@ -9,14 +9,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shapely
 from PIL import Image
 from slides import GLASS, dermis, write_tiff
 
 from napari_wsi_trust import SAMPLE_SLIDE
+from napari_wsi_trust.annotations.read import read_regions
 from napari_wsi_trust.cli import main
+from napari_wsi_trust.slide.geometry import Box
 
 JSON_KEYS = {"slide", "path", "task", "term", "status", "reasons", "probabilities", "uncertainty", "conflict"}
 JSON_KEYS |= {"magnifications", "router_weights", "assigned_weights", "patches", "seconds"}
+JSON_KEYS |= {"tissue_mm2", "largest_focus_mm", "scope"}
 
 
 def python(*arguments, cwd=None, **variables):
@@ -59,6 +63,24 @@ def test_a_folder_is_analysed_past_a_bad_file(tmp_path, capsys):
     ]
     assert main(["export", str(out / "a.trust.h5"), "--format", "qupath", "--out", str(tmp_path / "b.geojson")]) == 0
     assert (tmp_path / "b.geojson").read_bytes() == (out / "a.geojson").read_bytes()
+
+
+def test_each_region_of_a_slide_keeps_its_own_result(tmp_path, capsys):
+    slide, out, region = tmp_path / "a.tiff", tmp_path / "out", tmp_path / "region.geojson"
+    write_tiff(slide, dermis(1000, 400))
+    command = ["analyze", str(slide), "--task", "colon", "--out", str(out), "--region", str(region)]
+    for left in (0, 600):
+        region.write_text(shapely.to_geojson(shapely.box(left, 0, left + 400, 400)))
+        assert main(command) == 0
+        assert "in the chosen region" in capsys.readouterr().out
+    for name, left in (("a", 0), ("a-2", 600)):
+        *_, frame = read_regions(out / f"{name}.geojson", Box(0, 0, 1000, 400))
+        assert frame.label.endswith("for the chosen region")
+        assert frame.geometry.equals(shapely.box(left, 0, left + 400, 400))
+    assert main(["export", str(out / "a.trust.h5"), "--format", "report", "--out", str(out / "a.html")]) == 0
+    assert "tissue was left" in (out / "a.html").read_text(encoding="utf-8")
+    assert main([*command[:2], str(SAMPLE_SLIDE), *command[2:]]) == 1
+    assert "one input at a time" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

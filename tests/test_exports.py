@@ -121,9 +121,8 @@ def test_regions_survive_a_round_trip_with_their_holes(planted_result, tmp_path_
     back = round_trip(result, Review(regions=tuple(regions)), format, tmp_path_factory.getbasetemp())
     assert all(region.geometry.is_valid for region in back)
     for label in {region.label for region in regions}:
-        before, after = (
-            repaired([r.geometry for r in each if r.label == label] or [RING - RING]) for each in (regions, back)
-        )
+        before = repaired([region.geometry for region in regions if region.label == label])
+        after = [region.geometry for region in back if region.label == label] or [shapely.Polygon()]
         difference = shapely.union_all(before, grid_size=1e-4) ^ shapely.union_all(after, grid_size=1e-4)
         assert difference.area <= 0.01 * sum(shapely.length(before))
     for feature in json.loads(export_text(result, Review(regions=tuple(regions)), "qupath"))["features"]:

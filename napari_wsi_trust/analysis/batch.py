@@ -2,13 +2,16 @@
 
 import csv
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from napari_wsi_trust.analysis.feature_files import is_feature_file
+from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import atomic
 from napari_wsi_trust.slide.formats import find_slides
 
+SUMMARY_FILE = "summary.csv"
 SUMMARY_COLUMNS = (
     "slide",
     "task",
@@ -20,6 +23,8 @@ SUMMARY_COLUMNS = (
     "reasons",
     "result",
     "path",
+    "model",
+    "region",
 )
 
 
@@ -40,12 +45,34 @@ def failure(path: Path, reason: str) -> dict[str, Any]:
     return {"slide": path.name, "path": str(path.resolve()), "status": "failed", "reasons": [reason]}
 
 
-def write_summary(summaries: Sequence[dict[str, Any]], path: Path) -> None:
-    def row(summary: dict[str, Any]) -> dict[str, Any]:
-        probability = max(summary.get("probabilities", {}).values(), default="")
-        return summary | {"probability": probability, "reasons": " ".join(summary.get("reasons", []))}
+def summary_row(summary: dict[str, Any]) -> dict[str, Any]:
+    probability = summary.get("probabilities", {}).get(summary.get("term"), "")
+    return summary | {"probability": probability, "reasons": " ".join(summary.get("reasons", []))}
 
-    write_table(SUMMARY_COLUMNS, map(row, summaries), path)
+
+def read_summary(folder: Path) -> tuple[Sequence[str], list[dict[str, Any]]]:
+    """The columns, with any that the user has added, and the rows of earlier runs."""
+    path = folder / SUMMARY_FILE
+    if not path.exists():
+        return SUMMARY_COLUMNS, []
+    with suppress(UnicodeDecodeError, csv.Error), path.open(encoding="utf-8-sig", newline="") as file:
+        table = csv.DictReader(file, restval="")
+        if table.fieldnames and {"status", "result", "path"} <= set(table.fieldnames):
+            return list(dict.fromkeys([*table.fieldnames, *SUMMARY_COLUMNS])), list(table)
+    raise TrustError(f"{path} is not a table that can be added to; move it away, or choose another folder.")
+
+
+def add_to_summary(summary: dict[str, Any], folder: Path) -> None:
+    """The new row takes the place of the one for the same result file, and of an earlier failure of this input."""
+    columns, rows = read_summary(folder)
+    new, kept = dict.fromkeys(SUMMARY_COLUMNS, "") | summary_row(summary), []
+    for row in rows:
+        key = "result" if row["result"] else "path"
+        if row[key] == _cell(new[key]):
+            new = row | new
+        else:
+            kept.append(row)
+    write_table(columns, [*kept, new], folder / SUMMARY_FILE)
 
 
 def write_table(columns: Sequence[str], rows: Iterable[dict[str, Any]], path: Path) -> None:

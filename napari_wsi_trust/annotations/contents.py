@@ -8,14 +8,12 @@ import shapely
 from shapely import Geometry
 
 from napari_wsi_trust.annotations.regions import SUGGESTION_PREFIX, Region
-from napari_wsi_trust.annotations.shapes import area_of, snapped
-from napari_wsi_trust.result.maps import PATCH_COLOUR, STATUS_COLOURS, Rgb
+from napari_wsi_trust.annotations.shapes import area_of, parts_of, snapped
+from napari_wsi_trust.result.maps import HIGH_UNCERTAINTY, PATCH_COLOUR, STATUS_COLOURS, Rgb, term_colours
 from napari_wsi_trust.result.review import Review
 from napari_wsi_trust.result.types import Result
 
-# From here on, a square has more uncertainty than belief in all terms together.
-HIGH_UNCERTAINTY = 0.5
-FINDING_COLOUR, NEGATIVE_COLOUR, UNCERTAIN_COLOUR = (213, 94, 0), (86, 180, 233), (240, 228, 66)
+UNCERTAIN_COLOUR = (120, 120, 120)
 OWN_COLOUR = (0, 60, 200)
 
 
@@ -27,7 +25,7 @@ class Outline(Region):
 
 
 def outlines_of(result: Result, review: Review, origin: tuple[float, float] = (0, 0)) -> list[Outline]:
-    """The patches by rank, the areas, a frame with the verdict, then the user's regions. Counted from `origin`."""
+    """The patches by rank, the areas, the outline of what was analysed, then the user's regions."""
     return _placed([*_patches(result), *_areas(result), *_frame(result), *_own(review.regions)], origin)
 
 
@@ -36,7 +34,7 @@ def own_outlines(regions: Sequence[Region], origin: tuple[float, float]) -> list
 
 
 def verdict_title(result: Result) -> str:
-    return f"Model's verdict on {_extent(result)}: {result.headline} ({result.status})"
+    return f"Model's verdict: {result.headline} ({result.status})"
 
 
 def verdict_facts(result: Result) -> dict[str, str]:
@@ -60,7 +58,23 @@ def review_facts(review: Review) -> dict[str, str]:
 
 
 def _extent(result: Result) -> str:
-    return "the slide"
+    if result.slide.scope.region_wkt:
+        return "the chosen region"
+    return "part of the slide" if result.slide.left_out_share else "the slide"
+
+
+def analysed_area(result: Result) -> Geometry:
+    """Empty if a feature file does not say where its tiles are."""
+    scope, area = result.slide.scope, shapely.Polygon(result.slide.bounds.corners())
+    if scope.region_wkt:
+        area = area.intersection(shapely.from_wkt(scope.region_wkt))
+    if scope.struck_out_wkt:
+        area = area.difference(shapely.from_wkt(scope.struck_out_wkt))
+    return _only_area(area)
+
+
+def _only_area(geometry: Geometry) -> Geometry:
+    return shapely.MultiPolygon([part for part in parts_of(geometry) if part.area])
 
 
 def _suggestion(text: str) -> str:
@@ -83,10 +97,9 @@ def _areas(result: Result) -> Iterator[Outline]:
     """Each square of tissue goes by the finest magnification that examined it."""
     if result.slide.mpp is None:
         return
-    grid, scanned = result.magnifications[-1].grid, shapely.Polygon(result.slide.bounds.corners())
+    grid, analysed = result.magnifications[-1].grid, analysed_area(result)
     is_left = result.slide.tissue.reshape(grid.rows, -1, grid.cols, len(result.slide.tissue) // grid.rows).any((1, 3))
-    kinds = [(term, NEGATIVE_COLOUR if term in result.negative_terms else FINDING_COLOUR) for term in result.belief]
-    kinds.append(("high uncertainty", UNCERTAIN_COLOUR))
+    kinds = [*term_colours(result).items(), ("high uncertainty", UNCERTAIN_COLOUR)]
     for magnification in reversed(result.magnifications):
         parts = grid.rows // magnification.grid.rows
         belief = magnification.belief_map.repeat(parts, axis=0).repeat(parts, axis=1)
@@ -94,16 +107,16 @@ def _areas(result: Result) -> Iterator[Outline]:
         is_left &= ~is_examined
         kind_map = np.where(1 - belief.sum(-1) >= HIGH_UNCERTAINTY, len(kinds) - 1, belief.argmax(-1))
         for index, (kind, colour) in enumerate(kinds):
-            area = area_of(is_examined & (kind_map == index), grid).intersection(scanned)
+            area = area_of(is_examined & (kind_map == index), grid).intersection(analysed)
             text = f"{kind} at {magnification.label} (slide status {result.status})"
             figures = {"area in mm²": area.area * (result.slide.mpp / 1000) ** 2}
-            yield Outline(area.buffer(0), _suggestion(text), f"Area of {text}", colour, figures)
+            yield Outline(_only_area(area), _suggestion(text), f"Area of {text}", colour, figures)
 
 
 def _frame(result: Result) -> Iterator[Outline]:
     figures = {f"probability of {term}": probability for term, probability in result.probabilities.items()}
     yield Outline(
-        shapely.Polygon(result.slide.bounds.corners()),  # Empty if a feature file does not say where its tiles are.
+        analysed_area(result),
         _suggestion(f"{result.term} ({result.status}) for {_extent(result)}"),
         verdict_title(result),
         STATUS_COLOURS[result.status],

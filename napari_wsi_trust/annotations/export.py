@@ -70,4 +70,5 @@ def _may_write(result: Result, result_path: Path, geojson_path: Path) -> bool:
 
 
 def _subject(result: Result) -> tuple[object, ...]:
-    return result.slide.path, result.slide.fingerprint, result.task, result.model_digest
+    slide = result.slide
+    return slide.path, slide.fingerprint, slide.mpp, slide.scope, result.task, result.model_digest

@@ -7,7 +7,7 @@ from pathlib import Path
 import shapely
 from PIL import Image, ImageDraw, ImageFont
 
-from napari_wsi_trust.annotations.contents import OWN_COLOUR
+from napari_wsi_trust.annotations.contents import OWN_COLOUR, analysed_area
 from napari_wsi_trust.annotations.regions import Region
 from napari_wsi_trust.annotations.shapes import parts_of
 from napari_wsi_trust.files import atomic
@@ -32,11 +32,12 @@ def marked_overview(result: Result, tissue: Image.Image, regions: Sequence[Regio
         drawn = Box((box.x - bounds.x) * zoom, (box.y - bounds.y) * zoom, box.width * zoom, box.height * zoom)
         draw.rectangle((drawn.x, drawn.y, drawn.right, drawn.bottom), outline=PATCH_COLOUR, width=3)
         draw.text((drawn.x + 8, drawn.y + 4), str(rank), PATCH_COLOUR, font, stroke_width=2, stroke_fill="black")
-    for region in regions:
-        for part in parts_of(shapely.transform(region.geometry, lambda xy: (xy - (bounds.x, bounds.y)) * zoom)):
+    limits = [(analysed_area(result), (0, 0, 0))] if result.slide.left_out_share else []
+    for geometry, colour in [*limits, *((region.geometry, OWN_COLOUR) for region in regions)]:
+        for part in parts_of(shapely.transform(geometry, lambda xy: (xy - (bounds.x, bounds.y)) * zoom)):
             visible = part if part.length else part.buffer(4)
             for stroke in shapely.get_rings(visible) if visible.area else [visible]:
-                draw.line(list(stroke.coords), OWN_COLOUR, width=3)
+                draw.line(list(stroke.coords), colour, width=3)
     return page
 
 

@@ -81,8 +81,12 @@ def save_review(slide: Path, review: Review, *, mpp: float | None = None) -> Non
     write_text(path, json.dumps(content, allow_nan=False))
 
 
+def reviews_folder() -> Path:
+    return data_folder() / "reviews"
+
+
 def review_files() -> list[Path]:
-    return sorted((data_folder() / "reviews").glob("*.json"))
+    return sorted(reviews_folder().glob("*.json"))
 
 
 def read_review_file(path: Path) -> SavedReview:
@@ -98,4 +102,4 @@ def read_review_file(path: Path) -> SavedReview:
 
 
 def _path_for(slide_fingerprint: str) -> Path:
-    return data_folder() / "reviews" / f"{slide_fingerprint}.json"
+    return reviews_folder() / f"{slide_fingerprint}.json"
