@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qtpy.QtCore import QRectF, Qt
-from qtpy.QtGui import QColor, QLinearGradient, QPainter, QPaintEvent
+from qtpy.QtGui import QColor, QLinearGradient, QPainter, QPaintEvent, QResizeEvent
 from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_wsi_trust.result.maps import NOT_EXAMINED, PATCH_COLOUR, ColourScale, Rgb
@@ -49,12 +49,24 @@ class Drawing(QWidget):
     def strip(self, x: float, line: int, width: float) -> QRectF:
         return QRectF(x, line * self.line_px + 3, width, self.line_px - 6)
 
-    def key(self, painter: QPainter, line: int, entries: Sequence[tuple[str, Rgb]]) -> None:
-        x, swatch_px = 0.0, self.line_px - 6
-        for text, colour in entries:
-            painter.fillRect(self.strip(x, line, swatch_px), QColor(*colour))
-            self.write(painter, x + swatch_px + GAP_PX, line, self.width() - x, LEFT, text)
-            x += swatch_px + 4 * GAP_PX + self.fontMetrics().horizontalAdvance(text)
+    def key_places(self, entries: Sequence[tuple[str, Rgb]]) -> list[tuple[int, int]]:
+        """Each entry's x and line, wrapped at the widget's width."""
+        places, x, line = [], 0, 0
+        for text, _ in entries:
+            width_px = self.line_px + self.fontMetrics().horizontalAdvance(text)
+            if x and x + width_px > self.width():
+                x, line = 0, line + 1
+            places.append((x, line))
+            x += width_px + 3 * GAP_PX
+        return places
+
+    def key(self, painter: QPainter, first_line: int, entries: Sequence[tuple[str, Rgb]]) -> None:
+        swatch_px = self.line_px - 6
+        for (text, colour), (x, line) in zip(entries, self.key_places(entries), strict=True):
+            painter.setBrush(QColor(*colour))
+            painter.setPen(QColor("grey"))
+            painter.drawRect(self.strip(x, first_line + line, swatch_px))
+            self.write(painter, x + swatch_px + GAP_PX, first_line + line, self.width() - x, LEFT, text)
 
 
 class BarChart(Drawing):
@@ -97,20 +109,35 @@ class Legend(Drawing):
         super().__init__()
         self.scale: ColourScale | None = None
 
+    @property
+    def entries(self) -> list[tuple[str, Rgb]]:
+        assert self.scale is not None
+        terms = zip(self.scale.ticks, self.scale.colours, strict=True) if self.scale.is_categorical else ()
+        return [*terms, ("striped: not examined", NOT_EXAMINED), ("patches by rank", PATCH_COLOUR)]
+
+    @property
+    def _bar_lines(self) -> int:
+        return 0 if self.scale and self.scale.is_categorical else 2
+
     def set_scale(self, scale: ColourScale | None) -> None:
         self.scale = scale
-        self.setFixedHeight(3 * self.line_px if scale else 0)
+        lines = self._bar_lines + self.key_places(self.entries)[-1][1] + 1 if scale else 0
+        self.setFixedHeight(max(lines, 3) * self.line_px)  # So that switching maps moves nothing below.
         self.update()
+
+    def resizeEvent(self, _event: QResizeEvent) -> None:
+        self.set_scale(self.scale)
 
     def paintEvent(self, _event: QPaintEvent) -> None:
         if self.scale is None:
             return
-        gradient = QLinearGradient(0, 0, self.width(), 0)
-        for stop, colour in enumerate(self.scale.colours):
-            gradient.setColorAt(stop / (len(self.scale.colours) - 1), QColor(*colour))
         painter = QPainter(self)
-        painter.fillRect(self.strip(0, 0, self.width()), gradient)
-        for align, tick in zip((LEFT, CENTRE, RIGHT), self.scale.ticks, strict=True):
-            self.write(painter, 0, 1, self.width(), align, tick)
-        self.key(painter, 2, [("striped: not examined", NOT_EXAMINED), ("patches by rank", PATCH_COLOUR)])
+        if self._bar_lines:
+            gradient = QLinearGradient(0, 0, self.width(), 0)
+            for stop, colour in enumerate(self.scale.colours):
+                gradient.setColorAt(stop / (len(self.scale.colours) - 1), QColor(*colour))
+            painter.fillRect(self.strip(0, 0, self.width()), gradient)
+            for align, tick in zip((LEFT, CENTRE, RIGHT), self.scale.ticks, strict=True):
+                self.write(painter, 0, 1, self.width(), align, tick)
+        self.key(painter, self._bar_lines, self.entries)
         painter.end()

@@ -1,55 +1,59 @@
 """The Analyze dock."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import napari
-from qtpy.QtCore import QEvent, Qt
-from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QProgressBar, QPushButton, QScrollArea, QVBoxLayout, QWidget
+from qtpy.QtCore import QEvent, QTimer
+from qtpy.QtGui import QKeySequence, QShowEvent
+from qtpy.QtWidgets import QFileDialog, QProgressBar, QPushButton, QShortcut, QSizePolicy, QTabWidget, QWidget
 
-from napari_wsi_trust.annotations.export import export
-from napari_wsi_trust.errors import TrustError, explain
+from napari_wsi_trust.errors import ScaleError, TrustError
 from napari_wsi_trust.result.store import RESULT_SUFFIX
-from napari_wsi_trust.result.types import Result, Update
+from napari_wsi_trust.result.types import Findings, Result, Update
 from napari_wsi_trust.slide.formats import SLIDE_SUFFIXES
 from napari_wsi_trust.slide.slide import Slide
-from napari_wsi_trust.viewer.charts import plain_label
+from napari_wsi_trust.viewer.annotation_files import AnnotationFiles
+from napari_wsi_trust.viewer.challenge import Challenge
 from napari_wsi_trust.viewer.client import WorkerClient
+from napari_wsi_trust.viewer.figures import Figures
+from napari_wsi_trust.viewer.gallery import Gallery
 from napari_wsi_trust.viewer.layers import Subject
+from napari_wsi_trust.viewer.lens import Lens
 from napari_wsi_trust.viewer.map_chooser import MapChooser
 from napari_wsi_trust.viewer.reader import read, result_on_slide
+from napari_wsi_trust.viewer.readout import Readout
+from napari_wsi_trust.viewer.record import Record
 from napari_wsi_trust.viewer.settings import Settings
 from napari_wsi_trust.viewer.stage import Stage
 from napari_wsi_trust.viewer.verdict_panel import VerdictPanel
+from napari_wsi_trust.viewer.view_tools import ViewTools
+from napari_wsi_trust.viewer.widgets import Notice, button, column, row, scrolling
 
 FILE_FILTER = f"Slides and results ({' '.join(f'*{s}' for s in (*SLIDE_SUFFIXES, RESULT_SUFFIX))});;All files (*)"
-PROBLEM_STYLE = "background: rgb(150, 40, 40); color: white; padding: 4px"
-WIDTH_PX = 370
+WIDTH_PX, LEAST_TABS_PX = 400, 215
+# An analysis from memory ends sooner than this, and so is drawn only once.
+REDRAW_MS = 700
 
 
 class AnalyzeDock(QWidget):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__()
-        self.stage, self.client, self.settings = Stage(napari_viewer, self), WorkerClient(self), Settings()
-        self.verdict, self.map_chooser = VerdictPanel(), MapChooser(self.stage)
-        self.progress, self.message = QProgressBar(), plain_label()
-        self.open_button, self.analyze_button, self.stop_button, self.export_button, self.locate_button = (
-            QPushButton(text) for text in ("Open slide…", "Analyze", "Stop", "Export…", "Locate slide…")
-        )
         #: The slide being analysed, and whether this run has given it a result yet.
         self._running: Subject | None = None
         self._is_fresh = False
+        self._undrawn: Findings | None = None
+        self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self._draw_progress)
+        self._shortcuts: list[QShortcut] = []
+        self.stage, self.client, self.settings = Stage(napari_viewer, self), WorkerClient(self), Settings()
+        self.stage.subject_changed.connect(self._show_subject)  # First, so that it clears no part's message.
+        self._build_parts()
         self._lay_out()
         for signal, slot in (
-            (self.open_button.clicked, self._ask_for_slide),
-            (self.locate_button.clicked, self._ask_for_moved_slide),
             (self.settings.browse.native.clicked, self._ask_for_model),
             (self.settings.scale.native.editingFinished, self._scale_typed),
-            (self.analyze_button.clicked, self.analyze),
-            (self.stop_button.clicked, self.stop),
-            (self.export_button.clicked, self._ask_for_export_folder),
-            (self.stage.subject_changed, self._show_subject),
+            (self.challenge.scope_changed, self._analyze_again),
+            (self.stage.rescaled, self._refresh),
             (self.client.devices_found, self.settings.list_devices),
             (self.client.updated, self._show_update),
             (self.client.failed, self._show_failure),
@@ -59,30 +63,72 @@ class AnalyzeDock(QWidget):
         self.stage.follow_viewer()
         self.client.start()  # Importing torch takes seconds, which pass while the user picks a slide.
 
-    def _lay_out(self) -> None:
-        buttons = QHBoxLayout()
-        for button in (self.analyze_button, self.stop_button, self.export_button):
-            buttons.addWidget(button)
+    def _build_parts(self) -> None:
+        stage, self.lens, self.message = self.stage, Lens(self.stage), Notice()
+        self.files = AnnotationFiles(stage, self.settings, self.message)
+        self.verdict, self.figures, self.map_chooser = VerdictPanel(), Figures(), MapChooser(stage, self.lens)
+        self.readout, self.gallery = Readout(stage, self.map_chooser), Gallery(stage, self.lens, self.message)
+        self.challenge = Challenge(stage, self.gallery, self.files, self.message)
+        self.record = Record(stage, self.lens, self.files, self.message)
+        self.tools = ViewTools(stage, self.lens, self.message)
+        self.open_button = button("Open slide…", self._ask_for_slide)
+        self.locate_button = button("Locate slide…", self._ask_for_moved_slide)
+        self.analyze_button, self.stop_button = button("Analyze", self.analyze), button("Stop", self.stop)
         self.analyze_button.setStyleSheet("font-weight: bold")
-        page = QWidget()
-        column = QVBoxLayout(page)
-        column.setContentsMargins(0, 0, 4, 0)
-        column.addWidget(self.verdict)
-        column.addStretch()
-        scroll = QScrollArea(widgetResizable=True)
-        scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        scroll.setFrameShape(QScrollArea.Shape.NoFrame)
-        scroll.setWidget(page)
-        layout = QVBoxLayout(self)
-        layout.setSpacing(4)
-        layout.addWidget(self.open_button)
-        layout.addWidget(self.settings.form.native)
-        layout.addLayout(buttons)
-        for widget in (self.progress, self.message, self.locate_button):
-            layout.addWidget(widget)
-        layout.addWidget(scroll, stretch=1)
-        layout.addWidget(self.map_chooser)
+        self.export_button = QPushButton("Export")
+        self.export_button.setMenu(self.files.export_menu)
+        self.progress = QProgressBar(textVisible=False, maximumHeight=8)
+
+    def _lay_out(self) -> None:
+        inspect, self.settings_page, page = QWidget(), QWidget(), QWidget()
+        column(inspect, self.map_chooser, self.gallery).setStretchFactor(self.gallery, 1)
+        column(self.settings_page, self.settings.form.native, self.settings.uncropped.native).addStretch()
+        self.tabs = QTabWidget(minimumHeight=LEAST_TABS_PX, styleSheet="QTabBar::tab { padding: 3px 6px }")
+        for name, tab in (
+            ("Inspect", inspect),
+            ("Challenge", self.challenge),
+            ("Record", self.record),
+            ("Figures", self.figures),
+            ("Settings", self.settings_page),
+        ):
+            tab.layout().setContentsMargins(2, 4, 2, 2)
+            self.tabs.addTab(scrolling(tab), name)
+        for filling in (self.tabs, self.gallery):
+            filling.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+        column(page, self.verdict, self.tabs).setStretchFactor(self.tabs, 1)
+        run = row(self.settings.task.native, self.analyze_button, self.stop_button)
+        run.setStretch(0, 1)
+        self.body = scrolling(page)
+        layout = column(self, row(self.open_button, self.locate_button, self.export_button), run)
+        for widget in (self.progress, self.message, self.body, self.tools):
+            layout.addWidget(widget, stretch=int(widget is self.body))
+        layout.setContentsMargins(4, 8, 4, 2)
         self.setMinimumWidth(WIDTH_PX)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        window = self.parentWidget() and self.parentWidget().parentWidget()
+        if window and not self._shortcuts:
+            self.tools.navigator.lay_on(window.centralWidget())
+            self._bind_keys(window)
+
+    def _bind_keys(self, window: QWidget) -> None:
+        """As Qt's shortcuts, which work wherever the focus is and leave typing alone. napari's do neither."""
+        zooms = {str(key): each.click for key, each in enumerate([self.tools.fit, *self.tools.powers])}
+        for key, action in (
+            zooms
+            | {
+                "H": self.map_chooser.toggle_hidden,
+                "M": self.map_chooser.next_kind,
+                "N": partial(self.gallery.step, 1),
+                "Shift+N": partial(self.gallery.step, -1),
+                "K": self.challenge.strike_patch.click,
+                "U": self.tools.ruler_button.click,
+                "O": self.tools.overview_button.click,
+            }
+        ).items():
+            self._shortcuts.append(QShortcut(QKeySequence(key), window, action))
+        self._refresh()
 
     def changeEvent(self, event: QEvent) -> None:
         # napari closes a dock by taking it from its parent.
@@ -90,6 +136,9 @@ class AnalyzeDock(QWidget):
             self._end_run()
             self.client.shut_down()
             self.stage.release()
+            self.readout.write("")
+            for on_window in (self.tools.navigator, *self._shortcuts):
+                on_window.setParent(None)
         super().changeEvent(event)
 
     @property
@@ -97,62 +146,74 @@ class AnalyzeDock(QWidget):
         return self.stage.subject.result if self.stage.subject else None
 
     def open(self, path: Path) -> None:
-        with self._reporting():
+        with self.message.reporting():
             self.stage.add(read(path))
 
     def analyze(self) -> None:
         self.stage.follow_viewer()
-        with self._reporting():
+        with self.message.reporting():
             subject = self.stage.subject
             if subject is None:
                 raise TrustError("There is no slide to analyse; click Open slide… first.")
-            self.client.run(self.settings.job(subject.path, self._apply_scale(subject)))
+            self.client.run(self.settings.job(subject.path, self._apply_scale(subject), subject.scope))
             self._running, self._is_fresh = subject, False
             self._show_update(Update("Loading the model"))
 
+    def _analyze_again(self) -> None:
+        if self.result or self._running:
+            self.analyze()
+
     def stop(self) -> None:
         self._end_run()
-        self._say("Stopped.")
+        self.message.say("Stopped.")
 
     def _end_run(self) -> None:
         """Keep the last verdict that was reached, with the overlays that belong to it."""
         self.client.stop()
+        self._redraw.stop()
         subject, self._running = self._running, None
         if subject and subject.result:
             subject.result = subject.result.stopped()
-        if subject and subject is self.stage.subject:
-            self.stage.draw(subject.result)
         self._refresh()
+        if subject and subject is self.stage.subject:
+            self.verdict.repaint()  # The overlays take longer.
+            self.stage.draw(subject.result)
 
     def _apply_scale(self, subject: Subject) -> float:
-        typed = self.settings.typed_scale(subject.mpp)
-        if typed is None or typed != subject.mpp:
-            with Slide(subject.path) as slide:
-                typed = slide.mpp(typed)
-            self.stage.set_scale(typed)
+        try:
+            typed = self.settings.typed_scale(subject.mpp)
+            if typed is None or typed != subject.mpp:
+                with Slide(subject.path) as slide:
+                    typed = slide.mpp(typed)
+                self.stage.set_scale(typed)
+        except ScaleError:
+            self.tabs.setCurrentIndex(self.tabs.count() - 1)
+            self.settings.scale.native.setFocus()
+            raise
         self.settings.show_scale(typed)
         return typed
 
     def _scale_typed(self) -> None:
         subject = self.stage.subject
         if subject and not subject.missing and not self._running and self.settings.scale.native.isModified():
-            with self._reporting():
+            with self.message.reporting():
                 self._apply_scale(subject)
-                self._say("")
+                self.message.say("")
 
     def _show_subject(self) -> None:
         self._end_run()
         subject = self.stage.subject
         self.settings.show_scale(subject.mpp if subject else None)
-        self._say("" if subject else "Open a slide, then click Analyze.")
+        self.message.say(
+            "Open a slide." if not subject else "" if subject.result else "Choose the organ, then click Analyze."
+        )
         if subject and subject.result and not subject.result.task_was_guessed:
             self.settings.choose_task(subject.result.task)
         if subject and subject.missing:
-            self._say(subject.missing, is_problem=True)
+            self.message.say(subject.missing, is_problem=True)
         elif subject and subject.mpp is None:
-            with self._reporting():
+            with self.message.reporting():
                 self._apply_scale(subject)
-            self.settings.scale.native.setFocus()
 
     def _show_update(self, update: Update) -> None:
         self.stage.follow_viewer()
@@ -162,42 +223,45 @@ class AnalyzeDock(QWidget):
             self._running.result, self._is_fresh = update.findings, True
         if not self.client.is_busy:
             self._end_run()
-            self._say("")
+            self.message.say("")
             return
         if update.findings:
-            self.stage.draw(update.findings, gradually=True)
+            self._undrawn = update.findings
+            if not self.stage.findings:
+                self._draw_progress()
+            elif not self._redraw.isActive():
+                self._redraw.start()
         self.progress.setRange(0, update.total)
         self.progress.setValue(update.done)
-        self._say(update.stage + f": {update.done} of {update.total}" * bool(update.total))
+        self.message.say(update.stage + f": {update.done} of {update.total}" * bool(update.total))
         self._refresh()
+
+    def _draw_progress(self) -> None:
+        self.stage.follow_viewer()
+        if self._running:
+            self.stage.draw(self._undrawn, gradually=True)
 
     def _show_failure(self, reason: str) -> None:
         self._end_run()
-        self._say(reason, is_problem=True)
+        self.message.say(reason, is_problem=True)
 
     def _refresh(self) -> None:
         is_running = self._running is not None
-        is_missing = bool(self.stage.subject and self.stage.subject.missing)
-        # An earlier result is kept until a new one exists, but not shown beside the new overlays.
-        self.verdict.set_result(None if is_running and not self._is_fresh else self.result)
-        self.settings.form.enabled = not is_running
+        subject, result = self.stage.subject, self.result
+        is_missing = bool(subject and subject.missing)
+        has_changed = subject and result and (subject.scope, subject.mpp) != (result.slide.scope, result.slide.mpp)
+        is_outdated = bool(has_changed) or (is_running and not self._is_fresh)
+        self.verdict.set_result(result, is_outdated=is_outdated)
+        self.figures.set_result(None if is_outdated else result)
+        self.record.offer(None if is_outdated else result)
+        self.settings.form.enabled = self.settings.task.enabled = not is_running
+        for shortcut in self._shortcuts:
+            shortcut.setEnabled(subject is not None)
         self.analyze_button.setEnabled(not is_running and not is_missing)
         self.stop_button.setEnabled(is_running)
-        self.export_button.setEnabled(not is_running and self.result is not None)
+        self.export_button.setEnabled(not is_running and result is not None and not is_outdated)
         self.progress.setVisible(is_running)
         self.locate_button.setVisible(is_missing)
-
-    def _say(self, text: str, *, is_problem: bool = False) -> None:
-        self.message.setText(text)
-        self.message.setStyleSheet(PROBLEM_STYLE if is_problem else "")
-        self.message.setVisible(bool(text))
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except (TrustError, OSError) as error:
-            self._say(explain(error), is_problem=True)
 
     def _slide_folder(self) -> str:
         return str(self.stage.subject.path.parent) if self.stage.subject else ""
@@ -209,19 +273,12 @@ class AnalyzeDock(QWidget):
     def _ask_for_moved_slide(self) -> None:
         path = QFileDialog.getOpenFileName(self, "Where is the slide now?", "", FILE_FILTER)[0]
         if path and self.result:
-            with self._reporting():
+            with self.message.reporting():
                 layers = result_on_slide(self.result, Path(path))
                 self.stage.remove_slide()
                 self.stage.add(layers)
 
     def _ask_for_model(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "Choose a model's folder"):
-            with self._reporting():
+            with self.message.reporting():
                 self.settings.add_model(Path(folder))
-
-    def _ask_for_export_folder(self) -> None:
-        folder = QFileDialog.getExistingDirectory(self, "Export the result and its GeoJSON to", self._slide_folder())
-        if folder and self.result:
-            with self._reporting():
-                result_path, geojson_path = export(self.result, Path(folder))
-                self._say(f"Wrote {result_path.name} and {geojson_path.name} in {folder}")

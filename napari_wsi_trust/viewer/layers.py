@@ -1,24 +1,32 @@
 """Slides and findings as napari layer data. The only place that knows napari's coordinates."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import napari
 import numpy as np
+from PIL import Image
 
 from napari_wsi_trust.errors import ScaleError
 from napari_wsi_trust.result.maps import OVERLAY_OPACITY, PATCH_COLOUR, overlays
+from napari_wsi_trust.result.review import Review
 from napari_wsi_trust.result.types import Findings, Result
-from napari_wsi_trust.slide.slide import Slide
+from napari_wsi_trust.slide.geometry import Box
+from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope
+from napari_wsi_trust.slide.slide import Pixels, Slide
+from napari_wsi_trust.slide.tissue import TissueMask
 from napari_wsi_trust.viewer.pyramid import pyramid
 
 LayerData = tuple[Any, dict[str, Any], str]
 
-# Keys in a layer's metadata.
+# Keys in a layer's metadata. A marking is a layer of the dock's that no analysis made.
 SUBJECT, OVERLAY_OF, OVERLAY_NAME = "wsi_trust_subject", "wsi_trust_overlay_of", "wsi_trust_overlay_name"
+MARKING = "wsi_trust_marking"
 PATCHES = "patches"
+NOT_TISSUE_RGBA = (20, 20, 20, 170)
 
 
 @dataclass(eq=False)
@@ -26,17 +34,52 @@ class Subject:
     """An open slide and what is known of it. It lives in its layer's metadata."""
 
     path: Path
+    bounds: Box
     #: None until the file or the user gives a plausible one.
     mpp: float | None
     result: Result | None = None
     #: Why a result's thumbnail stands in for its slide, if it does.
     missing: str | None = None
+    #: None until it has been read.
+    review: Review | None = None
+    #: For the next analysis.
+    scope: Scope = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.scope = self.result.slide.scope if self.result else WHOLE_SLIDE
 
     @classmethod
     def of(cls, slide: Slide) -> "Subject":
         with suppress(ScaleError):
-            return cls(slide.path.resolve(), slide.mpp())
-        return cls(slide.path.resolve(), None)
+            return cls(slide.path.resolve(), slide.bounds, slide.mpp())
+        return cls(slide.path.resolve(), slide.bounds, None)
+
+    def pictures(self, boxes: Sequence[Box], longest_px: int) -> list[Pixels]:
+        """Of boxes within `bounds`."""
+        sizes = [
+            [max(round(longest_px * side / max(box.width, box.height)), 1) for side in (box.width, box.height)]
+            for box in boxes
+        ]
+        if self.missing and self.result:
+            thumbnail = Image.fromarray(self.result.slide.thumbnail)
+            zoom = np.divide(thumbnail.size, (self.bounds.width, self.bounds.height))
+            crops = [(np.array(box.corners()[::2]) - self.bounds.corners()[0]) * zoom for box in boxes]
+            return [
+                np.asarray(thumbnail.transform((width, height), Image.Transform.EXTENT, crop.ravel().tolist()))
+                for crop, (width, height) in zip(crops, sizes, strict=True)
+            ]
+        with Slide(self.path) as slide:
+            return [
+                slide.read(box, width, height, damage=[]) for box, (width, height) in zip(boxes, sizes, strict=True)
+            ]
+
+
+def world_point(x: float, y: float, mpp: float | None) -> tuple[float, float]:
+    return (y - 0.5) * (mpp or 1), (x - 0.5) * (mpp or 1)
+
+
+def slide_point(world: Sequence[float], mpp: float | None) -> tuple[float, float]:
+    return world[-1] / (mpp or 1) + 0.5, world[-2] / (mpp or 1) + 0.5
 
 
 def placement(
@@ -69,9 +112,19 @@ def slide_layer(slide: Slide, subject: Subject) -> LayerData:
 
 
 def thumbnail_layer(result: Result, subject: Subject) -> LayerData:
-    box, thumbnail = result.slide.bounds, result.slide.thumbnail
-    where = placement(subject.mpp, box.x, box.y, box.width / thumbnail.shape[1], box.height / thumbnail.shape[0])
-    return thumbnail, _slide_settings(subject) | where | {"name": f"{subject.path.name} (thumbnail)"}, "image"
+    thumbnail, name = result.slide.thumbnail, f"{subject.path.name} (thumbnail)"
+    return thumbnail, _slide_settings(subject) | _over_bounds(thumbnail, subject) | {"name": name}, "image"
+
+
+def not_tissue_layer(tissue: TissueMask, subject: Subject) -> LayerData:
+    shade = ~tissue.mask[..., None] * np.array(NOT_TISSUE_RGBA, np.uint8)
+    settings = {"name": "not analysed", "rgb": True, "metadata": {MARKING: True}}
+    return shade, settings | _over_bounds(shade, subject), "image"
+
+
+def _over_bounds(pixels: Pixels, subject: Subject) -> dict[str, Any]:
+    box = subject.bounds
+    return placement(subject.mpp, box.x, box.y, box.width / pixels.shape[1], box.height / pixels.shape[0])
 
 
 def _slide_settings(subject: Subject) -> dict[str, Any]:
@@ -84,8 +137,8 @@ def _slide_settings(subject: Subject) -> dict[str, Any]:
     }
 
 
-def overlay_layers(findings: Findings, subject: Subject) -> list[LayerData]:
-    """The maps, of which only the first is visible, then the patches."""
+def overlay_layers(findings: Findings, subject: Subject) -> Iterator[LayerData]:
+    """The maps, of which only the first is visible, then the patches. Each is coloured only when asked for."""
 
     def named(name: str) -> dict[str, Any]:
         return {"name": name, "metadata": {OVERLAY_OF: subject, OVERLAY_NAME: name}}
@@ -93,10 +146,8 @@ def overlay_layers(findings: Findings, subject: Subject) -> list[LayerData]:
     grid = findings.slide.tissue_grid
     look = {"rgb": True, "opacity": OVERLAY_OPACITY, "interpolation2d": "nearest"}
     look |= placement(subject.mpp, grid.x, grid.y, grid.step_px, grid.step_px)
-    layers: list[LayerData] = [
-        (overlay.rgba(findings.slide), named(overlay.name) | look | {"visible": index == 0}, "image")
-        for index, overlay in enumerate(overlays(findings))
-    ]
+    for index, overlay in enumerate(overlays(findings)):
+        yield overlay.rgba(findings.slide), named(overlay.name) | look | {"visible": index == 0}, "image"
     if findings.patches:
         corners = [np.array(patch.box.clipped(findings.slide.bounds).corners()) for patch in findings.patches]
         colour = [channel / 255 for channel in PATCH_COLOUR]
@@ -113,7 +164,4 @@ def overlay_layers(findings: Findings, subject: Subject) -> list[LayerData]:
             },
             "text": {"string": "{rank}", "color": "black", "size": 13},
         }
-        layers.append(
-            ([xy[:, ::-1] - 0.5 for xy in corners], named(PATCHES) | shapes | placement(subject.mpp), "shapes")
-        )
-    return layers
+        yield [xy[:, ::-1] - 0.5 for xy in corners], named(PATCHES) | shapes | placement(subject.mpp), "shapes"

@@ -54,9 +54,8 @@ def read(path: Path) -> list[LayerData]:
     except (TrustError, OSError) as error:
         name = result.slide.path.name
         moved = f"{name} is no longer where it was analysed, so a thumbnail is shown."
-        subject = Subject(
-            result.slide.path, result.slide.mpp, result, str(error) if result.slide.path.exists() else moved
-        )
+        missing = str(error) if result.slide.path.exists() else moved
+        subject = Subject(result.slide.path, result.slide.bounds, result.slide.mpp, result, missing)
         return [thumbnail_layer(result, subject), *overlay_layers(result, subject)]
 
 
@@ -64,5 +63,5 @@ def result_on_slide(result: Result, slide_path: Path) -> list[LayerData]:
     if fingerprint(slide_path) != result.slide.fingerprint:
         raise TrustError(f"{slide_path.name} is not the slide that this result is of; locate the original.")
     slide, located = Slide(slide_path), with_slide_at(result, slide_path.resolve())
-    subject = Subject(located.slide.path, located.slide.mpp, located)
+    subject = Subject(located.slide.path, slide.bounds, located.slide.mpp, located)
     return [slide_layer(slide, subject), *overlay_layers(located, subject)]

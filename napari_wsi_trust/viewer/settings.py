@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from magicgui.widgets import ComboBox, Container, LineEdit, PushButton
+from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit, PushButton
 from qtpy.QtWidgets import QLabel
 
 from napari_wsi_trust.analysis.effort import Effort
@@ -10,6 +10,7 @@ from napari_wsi_trust.errors import ScaleError
 from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.messages import Job
 from napari_wsi_trust.nn.config import read_config
+from napari_wsi_trust.slide.scope import Scope
 
 EFFORTS = [
     ("until sure", Effort.NORMAL),
@@ -34,7 +35,12 @@ class Settings:
         self.effort = ComboBox(label="Look", choices=EFFORTS, tooltip="How much tissue to examine at high power.")
         self.device = ComboBox(label="Device", choices=lambda _: self._devices)
         model_row = Container(widgets=[self.model, self.browse], layout="horizontal", labels=False, label="Model")
-        self.form = Container(widgets=[self.scale, model_row, self.task, self.effort, self.device])
+        self.uncropped = CheckBox(
+            text="QuPath shows the slide uncropped",
+            tooltip="For GeoJSON, in and out. Tick it only if the slide was added to QuPath with --no-crop.",
+        )
+        #: All but the task, which the dock keeps in sight.
+        self.form = Container(widgets=[self.scale, model_row, self.effort, self.device])
         for container in (model_row, self.form):
             container.margins = (0, 0, 0, 0)
             container.native.layout().setSpacing(3)
@@ -46,6 +52,7 @@ class Settings:
         self._tasks[folder] = _task_names(folder)
         self.form.reset_choices()
         self.model.value = folder
+        self.task.reset_choices()
 
     def _task_choices(self, _widget: ComboBox) -> list[tuple[str, str]]:
         return [("guess the organ", GUESS), *((name, name) for name in self._tasks[self.model.value])]
@@ -72,9 +79,10 @@ class Settings:
         except ValueError:
             raise ScaleError(f"{text!r} is not a scale; enter the µm per pixel as a number, such as 0.5.") from None
 
-    def job(self, slide: Path, mpp: float) -> Job:
+    def job(self, slide: Path, mpp: float, scope: Scope) -> Job:
         task, effort = self.task.value or None, Effort(self.effort.value)
-        return Job(slide=slide, mpp=mpp, model=self.model.value, task=task, effort=effort, device=self.device.value)
+        model, device = self.model.value, self.device.value
+        return Job(slide=slide, mpp=mpp, model=model, task=task, effort=effort, device=device, scope=scope)
 
 
 def _task_names(model: Path) -> list[str]:

@@ -2,19 +2,22 @@
 
 import importlib
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import napari
 import numpy as np
-from napari.layers import Image, Layer
+from napari.layers import Image, Layer, Shapes
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.result.maps import Overlay, overlays
 from napari_wsi_trust.result.types import Findings
 from napari_wsi_trust.slide.slide import Slide
 from napari_wsi_trust.viewer.layers import (
+    MARKING,
     OVERLAY_NAME,
     OVERLAY_OF,
     PATCHES,
@@ -26,137 +29,215 @@ from napari_wsi_trust.viewer.layers import (
     show_scale_bar,
 )
 
-PATCH_EDGE_SCREEN_PX = 3
+EDGE_SCREEN_PX = 3
 
 
 class Stage(QObject):
     """The current slide is the one last opened or selected. Only it is visible, and only it has overlays."""
 
     subject_changed = Signal()
+    rescaled = Signal()
     maps_changed = Signal()
+    #: The user showed or hid this Overlay in the layer list.
+    map_toggled = Signal(object, bool)
+    view_changed = Signal()
+    pointer_moved = Signal()
 
     def __init__(self, viewer: napari.Viewer, parent: QObject) -> None:
         super().__init__(parent)
-        self._viewer = viewer
+        self.viewer = viewer
         self.subject: Subject | None = None
+        #: What the overlays show.
+        self.findings: Findings | None = None
+        self.markings_are_hidden = False
+        self._maps: list[Overlay] = []
+        self._is_switching = False
         # Deferred, so that a reader's slide and overlays are all there, and nothing changes the list in mid-event.
         self._soon = QTimer(self, singleShot=True, timeout=self.follow_viewer)
-        for event in (
-            viewer.layers.events.inserted,
-            viewer.layers.events.removed,
-            viewer.layers.selection.events.active,
-        ):
-            event.connect(self._follow_soon)
-        viewer.scene.camera.events.zoom.connect(self._keep_edges_thin)
+        self._connections = [
+            (viewer.layers.events.inserted, self._follow_soon),
+            (viewer.layers.events.removed, self._follow_soon),
+            (viewer.layers.selection.events.active, self._follow_soon),
+            (viewer.scene.camera.events.zoom, self._follow_zoom),
+            (viewer.scene.camera.events.center, self._follow_camera),
+            (viewer.cursor.events.position, self._follow_pointer),
+        ]
+        for event, slot in self._connections:
+            event.connect(slot)
+        # Every outline is cut into triangles anew, which is too slow for each step of a zoom.
+        self._after_zoom = QTimer(self, singleShot=True, interval=60, timeout=self.keep_edges_thin)
         self._known: set[Subject] = set()
-        self._pending: list[tuple[list[str], LayerData]] = []
+        self._pending: Iterator[LayerData] = iter(())
         self._next_layer = QTimer(self, singleShot=True, interval=20, timeout=self._draw_next)
         # A Shapes layer would import pandas in mid-analysis, and hold up the window.
         threading.Thread(target=importlib.import_module, args=["pandas"], daemon=True).start()
 
     def release(self) -> None:
-        layers = self._viewer.layers
-        for emitter in (layers.events, layers.selection.events, self._viewer.scene.camera.events):
-            emitter.disconnect(self)
-        self._soon.stop()
-        self._next_layer.stop()
+        layers = self.viewer.layers
+        self.hide_markings(False)
+        for event, slot in [*self._connections, *((layer.events.visible, self._follow_eye) for layer in layers)]:
+            event.disconnect(slot)
+        for timer in (self._soon, self._next_layer, self._after_zoom):
+            timer.stop()
+        for marking in self._markings():  # Without the dock, edits to them would not be saved.
+            layers.remove(marking)
+
+    def _follow_zoom(self) -> None:
+        self._after_zoom.start()
+        self.view_changed.emit()
+
+    def _follow_camera(self) -> None:
+        self.view_changed.emit()
+
+    def _follow_pointer(self) -> None:
+        self.pointer_moved.emit()
 
     def _follow_soon(self) -> None:
         self._soon.start()
 
     def follow_viewer(self) -> None:
-        slides = {subject: layer for layer in self._viewer.layers if (subject := _subject_of(layer))}
+        slides = {subject: layer for layer in self.viewer.layers if (subject := _subject_of(layer))}
         new = [subject for subject in slides if subject not in self._known]
-        selected = [subject for subject, layer in slides.items() if layer == self._viewer.layers.selection.active]
+        selected = [subject for subject, layer in slides.items() if layer == self.viewer.layers.selection.active]
         kept = [self.subject] if self.subject in slides else list(slides)
         subject = next(reversed(new or selected or kept), None)
         self._known = set(slides)
         if subject is not self.subject:
-            self.subject = subject
+            self.subject, self.findings, self._maps, self.markings_are_hidden = subject, None, [], False
             for each, layer in slides.items():
                 layer.visible = each is subject
             self.subject_changed.emit()
             self.draw(subject.result if subject else None)
             if subject:
-                show_scale_bar(self._viewer)
+                show_scale_bar(self.viewer)
             if len(slides) > 1:
-                self._viewer.reset_view()
+                self.viewer.reset_view()
         self.maps_changed.emit()
 
     def add(self, layers: list[LayerData]) -> None:
         for layer in layers:
-            self._viewer.add_layer(Layer.create(*layer))
+            self.viewer.add_layer(Layer.create(*layer))
         self.follow_viewer()
 
     def slide_layer(self) -> Image:
-        return next(layer for layer in self._viewer.layers if layer.metadata.get(SUBJECT) is self.subject)
+        return next(layer for layer in self.viewer.layers if layer.metadata.get(SUBJECT) is self.subject)
 
     def remove_slide(self) -> None:
-        self._viewer.layers.remove(self.slide_layer())
+        self.viewer.layers.remove(self.slide_layer())
 
     def set_scale(self, mpp: float) -> None:
         assert self.subject is not None
         self.subject.mpp = mpp
         _place(self.slide_layer(), placement(mpp))
+        self.rescaled.emit()
         self.draw(self.subject.result)
-        self._viewer.reset_view()
+        self.viewer.reset_view()
 
     def draw(self, findings: Findings | None, *, gradually: bool = False) -> None:
         """Make the overlays show `findings`. Layers that exist keep the user's opacity and visibility.
 
         napari takes long over each new layer, so `gradually` lets the window answer between them.
         """
-        wanted = overlay_layers(findings, self.subject) if findings and self.subject else []
-        names = [settings["name"] for _, settings, _ in wanted]
-        for layer in [layer for layer in self._viewer.layers if OVERLAY_OF in layer.metadata]:
+        self.findings, self._maps = findings, overlays(findings) if findings else []
+        names = [each.name for each in self._maps] + [PATCHES] * bool(findings and findings.patches)
+        for layer in [layer for layer in self.viewer.layers if OVERLAY_OF in layer.metadata]:
             if layer.metadata[OVERLAY_OF] is not self.subject or layer.metadata[OVERLAY_NAME] not in names:
-                self._viewer.layers.remove(layer)
-        self._pending = [(names[:position], layer) for position, layer in enumerate(wanted)]
+                self.viewer.layers.remove(layer)
+        self._pending = overlay_layers(findings, self.subject) if findings and self.subject else iter(())
+        if not gradually:
+            for wanted in self._pending:
+                self._draw_layer(wanted)
         self._draw_next()
-        while self._pending and not gradually:
-            self._draw_next()
 
     def _draw_next(self) -> None:
-        if self._pending:
-            self._draw_layer(*self._pending.pop(0))
+        if wanted := next(self._pending, None):
+            self._draw_layer(wanted)
             self._next_layer.start()
-        if not self._pending:
-            self._keep_edges_thin()
+        else:
+            self.keep_edges_thin()
         self.maps_changed.emit()
 
-    def _draw_layer(self, names_below: list[str], wanted: LayerData) -> None:
-        (data, settings, kind), layers, present = wanted, self._viewer.layers, self._overlays()
+    def _draw_layer(self, wanted: LayerData) -> None:
+        (data, settings, kind), layers, present = wanted, self.viewer.layers, self._overlays()
         layer = present.get(settings["name"])
         if layer is not None and kind == "shapes" and not _has_shapes(layer, data, settings["features"]):
             layers.remove(layer)
             layer = None
         if layer is None:
-            selected, layer = list(layers.selection), Layer.create(data, settings, kind)
-            below = [layers.index(present[name]) for name in names_below if name in present]
-            layers.insert(below[-1] + 1 if below else len(layers), layer)
-            layers.selection = selected
+            names = [*(each.name for each in self._maps), PATCHES]
+            below = [present[name] for name in names[: names.index(settings["name"])] if name in present]
+            below += [each for each in layers if each.metadata.get(SUBJECT) is self.subject]
+            layer = Layer.create(data, settings | {"visible": kind == "shapes" and not self.markings_are_hidden}, kind)
+            self._insert(max(map(layers.index, below), default=-1) + 1, layer)
         elif kind == "image" and not np.array_equal(layer.data, data):
             layer.data = data
         layer.name, layer.editable = settings["name"], False
-        layer.events.visible.connect(self._follow_soon)
+        layer.events.visible.connect(self._follow_eye)
         _place(layer, settings)
 
+    def _insert(self, index: int, layer: Layer) -> None:
+        layers = self.viewer.layers
+        selected = list(layers.selection)
+        layers.insert(index, layer)
+        layers.selection = selected
+
+    def _follow_eye(self, event: Any) -> None:
+        for overlay in self._maps:
+            if overlay.name == event.source.metadata[OVERLAY_NAME] and not self._is_switching:
+                self.map_toggled.emit(overlay, event.source.visible)
+
     def maps(self) -> dict[str, Image]:
-        """The attention and uncertainty layers by name, lowest first."""
+        """Their layers by name, lowest first."""
         return {name: layer for name, layer in self._overlays().items() if name != PATCHES}
 
+    def drawn_maps(self) -> list[Overlay]:
+        layers = self.maps()
+        return [each for each in self._maps if each.name in layers]
+
     def show_only(self, name: str | None) -> None:
+        self._is_switching = True
         for each, layer in self.maps().items():
-            layer.visible = each == name
+            if self._maps and layer.visible != (each == name):
+                layer.visible = each == name
+        self._is_switching = False
+
+    def add_marking(self, layer: Layer) -> None:
+        self._insert(len(self.viewer.layers), layer)
+        self.hide_markings(False)
+
+    def remove_marking(self, layer: Layer | None) -> None:
+        layers = self.viewer.layers
+        if layer is not None and layer in layers:
+            # napari would select a neighbour, and selecting another slide switches to it.
+            if layer in layers.selection:
+                layers.selection = [each for each in layers if self.subject and _subject_of(each) is self.subject]
+            selected = list(layers.selection)
+            layers.remove(layer)
+            layers.selection = selected
+
+    def hide_markings(self, are_hidden: bool) -> None:
+        """The patches too. Whoever chooses the map hides that."""
+        if are_hidden != self.markings_are_hidden:
+            self.markings_are_hidden = are_hidden
+            for layer in self._markings() + self._patches():
+                layer.visible = not are_hidden
         self.maps_changed.emit()
 
     def _overlays(self) -> dict[str, Layer]:
-        return {layer.metadata[OVERLAY_NAME]: layer for layer in self._viewer.layers if OVERLAY_OF in layer.metadata}
+        return {layer.metadata[OVERLAY_NAME]: layer for layer in self.viewer.layers if OVERLAY_OF in layer.metadata}
 
-    def _keep_edges_thin(self) -> None:
-        if (patches := self._overlays().get(PATCHES)) is not None:
-            patches.edge_width = PATCH_EDGE_SCREEN_PX / self._viewer.scene.camera.zoom / patches.scale[0]
-            patches.events.edge_width()  # The setter does not redraw.
+    def _markings(self) -> list[Layer]:
+        return [layer for layer in self.viewer.layers if MARKING in layer.metadata]
+
+    def _patches(self) -> list[Layer]:
+        return [layer for name, layer in self._overlays().items() if name == PATCHES]
+
+    def keep_edges_thin(self) -> None:
+        for layer in self._markings() + self._patches():
+            if isinstance(layer, Shapes):
+                layer.current_edge_width = EDGE_SCREEN_PX / self.viewer.scene.camera.zoom / layer.scale[0]
+                layer.edge_width = layer.current_edge_width
+                layer.events.edge_width()  # The setter does not redraw.
 
 
 def _has_shapes(layer: Layer, corners: list[Any], features: dict[str, list[Any]]) -> bool:

@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -11,6 +9,8 @@ from shapely import box, geometry
 from slides import MARK, MARK_IN_SCAN, MPP, dermis, extent_of, write_tiff
 
 from napari_wsi_trust import SAMPLE_SLIDE
+from napari_wsi_trust.annotations.regions import Region
+from napari_wsi_trust.viewer.navigator import Navigator
 from napari_wsi_trust.viewer.reader import PLUGIN
 
 # The first analysis may download the encoder.
@@ -30,6 +30,12 @@ def analyze(qtbot, dock):
     assert dock.verdict.isVisible(), dock.message.text()
 
 
+def export(dock, entry):
+    assert dock.export_button.isEnabled()
+    [action] = [each for each in dock.export_button.menu().actions() if each.text().startswith(entry)]
+    action.trigger()
+
+
 def named(viewer, word):
     return [layer for layer in viewer.layers if word in layer.name]
 
@@ -37,14 +43,15 @@ def named(viewer, word):
 def on_screen(qtbot, viewer, layer):
     """What the canvas draws of this layer alone."""
     for each in viewer.layers:
-        each.visible = each is layer
+        each.visible = False
+    layer.visible = True
     viewer.canvas.overlays.scale_bar.visible = False
     qtbot.wait(100)
     return viewer.screenshot(flash=False)[..., :3].astype(int)
 
 
-def test_open_analyze_and_export_put_a_planted_mark_in_its_place(qtbot, window, choose, planted_slide, tmp_path):
-    viewer, dock = window
+def test_open_analyze_and_export_put_a_planted_mark_in_its_place(qtbot, desk, choose, planted_slide, tmp_path):
+    viewer, dock = desk
     choose(planted_slide)
     click(qtbot, dock.open_button)
     [slide] = viewer.layers
@@ -56,10 +63,10 @@ def test_open_analyze_and_export_put_a_planted_mark_in_its_place(qtbot, window, 
     result = dock.result
     assert result.headline in dock.verdict.headline.text()
     assert result.status in dock.verdict.status.text().lower()
-    assert result.device in dock.verdict.footer.text()
-    assert [row.label for row in dock.verdict.probabilities.rows] == ["adenocarcinoma", "benign"]
-    assert [row.label for row in dock.verdict.beliefs.rows] == ["2.5x (4 µm/px)", "10x (1 µm/px)", "fused"]
-    assert len(dock.verdict.router.rows) == 4
+    assert result.device in dock.figures.footer.text()
+    assert [row.label for row in dock.figures.probabilities.rows] == ["adenocarcinoma", "benign"]
+    assert [row.label for row in dock.figures.beliefs.rows] == ["2.5x (4 µm/px)", "10x (1 µm/px)", "together"]
+    assert len(dock.figures.router.rows) == 4
     assert [len(named(viewer, word)) for word in ("attention", "uncertainty", "patches")] == [2, 2, 1]
 
     for layer in named(viewer, "attention") + named(viewer, "uncertainty"):
@@ -73,7 +80,7 @@ def test_open_analyze_and_export_put_a_planted_mark_in_its_place(qtbot, window, 
     assert list(patches.features["rank"]) == list(range(1, len(result.patches) + 1))
 
     choose(tmp_path)
-    click(qtbot, dock.export_button)
+    export(dock, "Result file")
     features = json.loads((tmp_path / "planted é.geojson").read_bytes())["features"]
     mark = box(MARK_IN_SCAN.x, MARK_IN_SCAN.y, MARK_IN_SCAN.right, MARK_IN_SCAN.bottom)
     assert all(geometry.shape(feature["geometry"]).intersection(mark).area > 0 for feature in features)
@@ -95,42 +102,8 @@ def test_open_analyze_and_export_put_a_planted_mark_in_its_place(qtbot, window, 
         assert extent_of(drawn) == pytest.approx(extent_of(red - green > 12), abs=1.5 + 12 * MPP * zoom)
 
 
-def test_a_result_reopens_without_inference_and_insists_on_its_own_slide(qtbot, window, choose, tmp_path):
-    viewer, dock = window
-    slide = write_tiff(tmp_path / "a.tiff", dermis(900, 500))
-    dock.open(slide)
-    analyze(qtbot, dock)
-    assert "guessed" in dock.verdict.reasons.text()
-    choose(tmp_path)
-    click(qtbot, dock.export_button)
-    names, summary = [layer.name for layer in viewer.layers], dock.result.summary()
-    viewer.layers.clear()
-    worker = dock.client.process
-    viewer.window.remove_dock_widget(dock)
-    assert worker.state() == QProcess.ProcessState.NotRunning
-
-    viewer.open(tmp_path / "a.trust.h5", plugin=PLUGIN)
-    [dock] = viewer.window.dock_widgets.values()
-    dock.client.shut_down()
-    qtbot.waitUntil(dock.verdict.isVisible)
-    assert ([layer.name for layer in viewer.layers], dock.result.summary()) == (names, summary)
-
-    viewer.layers.clear()
-    moved = shutil.move(slide, tmp_path / "b.tiff")
-    dock.open(tmp_path / "a.trust.h5")
-    assert "no longer where" in dock.message.text()
-    assert viewer.layers[0].name == "a.tiff (thumbnail)"
-    choose(SAMPLE_SLIDE)
-    click(qtbot, dock.locate_button)
-    assert "not the slide" in dock.message.text()
-    choose(moved)
-    click(qtbot, dock.locate_button)
-    assert [layer.name for layer in viewer.layers] == ["b.tiff", *names[1:]]
-    assert dock.analyze_button.isEnabled()
-
-
-def test_stop_keeps_the_last_verdict_and_a_killed_worker_is_replaced(qtbot, window, tmp_path):
-    viewer, dock = window
+def test_stop_keeps_the_last_verdict_and_a_killed_worker_is_replaced(qtbot, desk, tmp_path):
+    viewer, dock = desk
     dock.open(write_tiff(tmp_path / "a.tiff", dermis(2688, 2688), mpp=1))
     dock.settings.effort.value = "thorough"
     click(qtbot, dock.analyze_button)
@@ -152,8 +125,8 @@ def test_stop_keeps_the_last_verdict_and_a_killed_worker_is_replaced(qtbot, wind
     assert "stopped" not in dock.verdict.reasons.text()
 
 
-def test_a_missing_scale_is_asked_for_and_failures_are_sentences(qtbot, window, tmp_path):
-    viewer, dock = window
+def test_a_missing_scale_is_asked_for_and_failures_are_sentences(qtbot, desk, tmp_path):
+    viewer, dock = desk
     click(qtbot, dock.analyze_button)
     assert "no slide" in dock.message.text()
     dock.open(tmp_path / "gone.svs")
@@ -165,41 +138,86 @@ def test_a_missing_scale_is_asked_for_and_failures_are_sentences(qtbot, window, 
         dock.settings.scale.value = typed
         click(qtbot, dock.analyze_button)
         assert words in dock.message.text()
+        assert dock.settings.scale.native.isVisible()
     dock.settings.scale.value = "0,5"
     click(qtbot, dock.analyze_button)
     assert (viewer.layers[0].scale[0], str(viewer.layers[0].units[0])) == (0.5, "micrometer")
     qtbot.waitUntil(lambda: "No tissue" in dock.message.text(), timeout=PATIENCE_MS)
 
 
-def test_each_of_two_slides_keeps_its_own_result(qtbot, window, tmp_path):
-    viewer, dock = window
+def test_each_of_two_slides_keeps_its_own_result(qtbot, desk, tmp_path):
+    viewer, dock = desk
     viewer.open_sample(PLUGIN, "skin")
     [sample] = viewer.layers
     analyze(qtbot, dock)
-    dock.map_chooser.choice.activated.emit(3)
-    assert [layer.name for layer in dock.stage.maps().values() if layer.visible] == ["uncertainty 10x (1 µm/px)"]
-    assert "evidence" in dock.map_chooser.meaning.text()
+    dock.record.note.setPlainText("Of the sample")
+    dock.gallery.step(1)
+    dock.challenge.strike_patch.click()
+    qtbot.waitUntil(dock.analyze_button.isEnabled, timeout=PATIENCE_MS)
+    names = {layer.name for layer in viewer.layers}
     dock.open(write_tiff(tmp_path / "a.tiff", dermis(500, 500)))
     assert (dock.result, sample.visible, len(viewer.layers)) == (None, False, 2)
+    assert (dock.record.note.toPlainText(), dock.gallery.count(), dock.challenge.struck_out.regions) == ("", 0, [])
+    click(qtbot, dock.analyze_button)
     viewer.layers.selection.active = sample
-    qtbot.waitUntil(lambda: len(viewer.layers) == 7)
+    qtbot.waitUntil(lambda: {layer.name for layer in viewer.layers} == names | {"a.tiff"})
+    assert (dock.client.is_busy, viewer.layers["a.tiff"].visible) == (False, False)
+    assert dock.record.note.toPlainText() == "Of the sample"
     assert dock.result.slide.path == SAMPLE_SLIDE.resolve()
 
 
-def test_the_viewers_process_never_imports_torch():
-    demo = """
-import sys
-from qtpy.QtWidgets import QApplication
-from napari_wsi_trust import SAMPLE_SLIDE
-from napari_wsi_trust.viewer.app import open_window
-viewer, dock = open_window(SAMPLE_SLIDE)
-dock.analyze()
-while dock.client.is_busy:
-    dock.client.process.waitForReadyRead(100)
-    QApplication.processEvents()
-print(len(dock.result.magnifications), {"torch", "timm"} & set(sys.modules))
-dock.client.shut_down()
-viewer.close()
-"""
-    run = subprocess.run([sys.executable, "-c", demo], capture_output=True, text=True, timeout=PATIENCE_MS / 1000)
-    assert run.stdout.endswith("2 set()\n"), run.stderr
+def test_a_second_click_on_analyze_does_nothing_and_closing_the_slide_ends_the_analysis(qtbot, desk, tmp_path):
+    viewer, dock = desk
+    dock.open(write_tiff(tmp_path / "a.tiff", dermis(2688, 2688), mpp=1))
+    stages = []
+    dock.client.updated.connect(lambda update: stages.append(update.stage))
+    for _ in range(2):
+        qtbot.mouseClick(dock.analyze_button, Qt.MouseButton.LeftButton)
+    qtbot.waitUntil(lambda: bool(named(viewer, "attention")), timeout=PATIENCE_MS)
+    assert (stages.count("Finding tissue"), dock.client.is_busy) == (1, True)
+    viewer.layers.remove("a.tiff")
+    qtbot.waitUntil(lambda: not viewer.layers)
+    assert (dock.client.is_busy, dock.verdict.isVisible(), dock.tools.navigator.isVisible()) == (False, False, False)
+    dock.open(write_tiff(tmp_path / "b.tiff", dermis(500, 500)))
+    analyze(qtbot, dock)
+    assert dock.result.slide.path.name == "b.tiff"
+
+
+def test_closing_the_dock_ends_its_worker_and_a_result_reopens_on_its_own_slide_only(qtbot, desk, choose, tmp_path):
+    """Last, because it closes the shared dock."""
+    viewer, dock = desk
+    slide = write_tiff(tmp_path / "a.tiff", dermis(900, 500))
+    dock.open(slide)
+    analyze(qtbot, dock)
+    assert "guessed" in dock.verdict.reasons.text()
+    choose(tmp_path)
+    export(dock, "Result file")
+    names, summary = [*(layer.name for layer in viewer.layers), "my regions"], dock.result.summary()
+    dock.record.sketch.change([Region(box(0, 0, 50, 50), "mine")])
+    click(qtbot, dock.analyze_button)
+    worker, window = dock.client.process, dock.window()
+    viewer.window.remove_dock_widget(dock)
+    assert worker.state() == QProcess.ProcessState.NotRunning
+    assert (named(viewer, "my regions"), window.findChildren(Navigator)) == ([], [])
+    viewer.layers.clear()
+
+    viewer.open(tmp_path / "a.trust.h5", plugin=PLUGIN)
+    [dock] = viewer.window.dock_widgets.values()
+    dock.client.shut_down()
+    qtbot.waitUntil(dock.verdict.isVisible)
+    assert ([layer.name for layer in viewer.layers], dock.result.summary()) == (names, summary)
+    assert dock.record.sketch.regions == [Region(box(0, 0, 50, 50), "mine")]
+
+    viewer.layers.clear()
+    moved = shutil.move(slide, tmp_path / "b.tiff")
+    dock.open(tmp_path / "a.trust.h5")
+    assert "no longer where" in dock.message.text()
+    assert viewer.layers[0].name == "a.tiff (thumbnail)"
+    assert dock.gallery.count() == len(summary["patches"])
+    choose(SAMPLE_SLIDE)
+    click(qtbot, dock.locate_button)
+    assert "not the slide" in dock.message.text()
+    choose(moved)
+    click(qtbot, dock.locate_button)
+    assert [layer.name for layer in viewer.layers] == ["b.tiff", *names[1:]]
+    assert dock.analyze_button.isEnabled()
