@@ -17,7 +17,7 @@ PRECISION_PX = 0.01
 def snapped(geometry: Geometry) -> list[Geometry]:
     """Its points, its lines and its area, each valid and apart, since no format takes them mixed."""
     pieces = parts_of(shapely.set_precision(repaired([geometry])[0], PRECISION_PX))
-    collectors = (shapely.multipoints, shapely.multilinestrings, shapely.union_all)
+    collectors = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)
     kinds = [[piece for piece in pieces if shapely.get_dimensions(piece) == dimensions] for dimensions in range(3)]
     return [kind[0] if len(kind) == 1 else join(kind) for kind, join in zip(kinds, collectors, strict=True) if kind]
 

@@ -101,7 +101,7 @@ def test_regions_train_a_model_that_the_analyze_dock_takes_up(qtbot, window, cho
     _, analyze = window
     dock = opened(qtbot, window, "Train")
     run = dock.run
-    monkeypatch.setattr(dock, "run", lambda arguments: run([*arguments, "--mosaics=4", "--steps=10"]))
+    monkeypatch.setattr(dock, "run", lambda arguments: run([*arguments, "--mosaics=4", "--steps=10", "--ladder=1"]))
     click(qtbot, dock.train_button)
     assert "nothing to learn from" in dock.message.text()
 
