@@ -56,7 +56,7 @@ class TissueFields:
         self.scope, self.mask = scope, scope.applied_to(found)
         # A lower sensitivity leaves tissue out as surely as an outline does.
         whole = usual.mask | found.mask
-        self.left_out_share = float(np.count_nonzero(whole & ~self.mask.mask) / max(np.count_nonzero(whole), 1))
+        self.left_out_share = int(np.count_nonzero(whole & ~self.mask.mask)) / max(int(np.count_nonzero(whole)), 1)
         if region:
             self.mask = inside(self.mask, region)
         self.sources: list[FieldSource] = []

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import shapely
 from napari.layers import Layer
@@ -123,15 +124,24 @@ class Challenge(QWidget):
             self._draw_mask()
 
     def _draw_mask(self) -> None:
-        self._stage.remove_marking(self._shade)
-        subject, self._shade = self._stage.subject, None
-        if subject and subject.mpp and self.show_mask.isChecked():
-            with self._notice.reporting():
-                if not self._found:
-                    with Slide(subject.path) as slide:
-                        self._found[1.0] = find_tissue(slide, subject.mpp)
-                if (sensitivity := subject.scope.sensitivity) not in self._found:
-                    self._found[sensitivity] = with_sensitivity(self._found[1.0], subject.mpp, sensitivity)
-                tissue = subject.scope.applied_to(self._found[sensitivity])
-                self._shade = Layer.create(*not_tissue_layer(tissue, subject))
+        subject = self._stage.subject
+        if not (subject and subject.mpp and self.show_mask.isChecked()):
+            self._stage.remove_marking(self._shade)
+            self._shade = None
+            return
+        with self._notice.reporting():
+            tissue = subject.scope.applied_to(self._tissue(subject.path, subject.mpp, subject.scope.sensitivity))
+            shade, settings, kind = not_tissue_layer(tissue, subject)
+            if self._shade is not None and self._shade in self._stage.viewer.layers:
+                self._shade.data = shade
+            else:
+                self._shade = Layer.create(shade, settings, kind)
                 self._stage.add_marking(self._shade)
+
+    def _tissue(self, path: Path, mpp: float, sensitivity: float) -> TissueMask:
+        if not self._found:
+            with Slide(path) as slide:
+                self._found[1.0] = find_tissue(slide, mpp)
+        if sensitivity not in self._found:
+            self._found[sensitivity] = with_sensitivity(self._found[1.0], mpp, sensitivity)
+        return self._found[sensitivity]

@@ -51,6 +51,7 @@ class WorkerClient(QObject):
     def _send(self, job: Job | None) -> None:
         self._number += 1
         self.process.write(framed(Request(self._number, job)))
+        self.process.waitForBytesWritten(0)  # Now, and not once the window has nothing else to do.
 
     def _receive(self) -> None:
         self._received += self.process.readAllStandardOutput().data()

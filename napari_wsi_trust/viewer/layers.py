@@ -117,7 +117,7 @@ def thumbnail_layer(result: Result, subject: Subject) -> LayerData:
 
 
 def not_tissue_layer(tissue: TissueMask, subject: Subject) -> LayerData:
-    shade = ~tissue.mask[..., None] * np.array(NOT_TISSUE_RGBA, np.uint8)
+    shade = np.array([NOT_TISSUE_RGBA, (0, 0, 0, 0)], np.uint8)[tissue.mask.astype(np.uint8)]
     settings = {"name": "not analysed", "rgb": True, "metadata": {MARKING: True}}
     return shade, settings | _over_bounds(shade, subject), "image"
 

@@ -142,7 +142,7 @@ class Record(QWidget):
             self._lens.fly_to(Box(left, top, right - left, bottom - top))
 
     def _draw(self) -> None:
-        self.reshape.setChecked(False)
+        self._stop_reshaping()
         self.sketch.draw()
         self._notice.say(DRAW_TIP)
 
@@ -152,17 +152,22 @@ class Record(QWidget):
         else:
             self.sketch.stop_drawing()
 
+    def _stop_reshaping(self) -> None:
+        self.reshape.setChecked(False)
+        self.sketch.stop_drawing()
+
     def _relabel(self, text: str) -> None:
         if self._chosen is not None:
             self.sketch.relabel(self._chosen, text.strip() or None)
 
     def _delete(self) -> None:
+        self._stop_reshaping()
         self.sketch.change([region for index, region in enumerate(self.sketch.regions) if index != self._chosen])
 
     def _import(self) -> None:
+        self._stop_reshaping()
         if imported := self._files.ask_for_regions():
-            self.sketch.show([*self.sketch.regions, *imported])
-            self.sketch.change(dict.fromkeys(self.sketch.regions))  # Importing a file twice adds nothing.
+            self.sketch.change([*self.sketch.regions, *imported])
 
 
 def _term_box() -> QComboBox:

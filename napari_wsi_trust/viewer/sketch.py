@@ -26,9 +26,9 @@ class Sketch(QObject):
     changed = Signal()
     picked = Signal(int)
 
-    def __init__(self, stage: Stage, name: str, colour: str, fill: str = "transparent") -> None:
+    def __init__(self, stage: Stage, name: str, colour: str, fill: str = "transparent", anchor: str = "center") -> None:
         super().__init__(stage)
-        self._stage, self._name, self._colour, self._fill = stage, name, colour, fill
+        self._stage, self._name, self._colour, self._fill, self._anchor = stage, name, colour, fill, anchor
         #: One for each shape.
         self.regions: list[Region] = []
         self._vertices: list[NDArray[np.floating]] = []
@@ -42,15 +42,16 @@ class Sketch(QObject):
         return self._layer if self._layer is not None and self._layer in self._stage.viewer.layers else None
 
     def show(self, regions: Iterable[Region]) -> None:
-        self.regions = [Region(part, region.label) for region in regions for part in parts_of(region.geometry)]
+        self.regions = _in_parts(regions)
         if self.regions:
             self._fill_layer()
         else:
             self._stage.remove_marking(self.layer)
 
     def change(self, regions: Iterable[Region]) -> None:
-        self.show(regions)
-        self.changed.emit()
+        self.regions = _in_parts(regions)
+        self.changed.emit()  # First, so that an analysis runs while napari builds the layer.
+        self._fill_layer()
 
     def relabel(self, index: int, label: str | None) -> None:
         self.regions[index] = replace(self.regions[index], label=label)
@@ -101,7 +102,7 @@ class Sketch(QObject):
             self._is_writing = True
             layer.features = {"label": [region.label or "" for region in self.regions]}
             layer.feature_defaults = {"label": ""}
-            layer.text = {"string": "{label}", "color": self._colour, "size": 12, "anchor": "upper_left"}
+            layer.text = {"string": "{label}", "color": self._colour, "size": 12, "anchor": self._anchor}
             self._is_writing = False
 
     def _follow_edit(self, event: Any) -> None:
@@ -133,3 +134,8 @@ class Sketch(QObject):
     def _follow_selection(self) -> None:
         if (layer := self.layer) is not None and len(layer.selected_data) == 1:
             self.picked.emit(*layer.selected_data)
+
+
+def _in_parts(regions: Iterable[Region]) -> list[Region]:
+    """Each once, so that importing a file twice adds nothing."""
+    return list(dict.fromkeys(Region(part, each.label) for each in regions for part in parts_of(each.geometry)))

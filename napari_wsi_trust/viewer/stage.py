@@ -160,9 +160,6 @@ class Stage(QObject):
     def _draw_layer(self, wanted: LayerData) -> None:
         (data, settings, kind), layers, present = wanted, self.viewer.layers, self._overlays()
         layer = present.get(settings["name"])
-        if layer is not None and kind == "shapes" and not _has_shapes(layer, data, settings["features"]):
-            layers.remove(layer)
-            layer = None
         if layer is None:
             names = [*(each.name for each in self._maps), PATCHES]
             below = [present[name] for name in names[: names.index(settings["name"])] if name in present]
@@ -171,6 +168,9 @@ class Stage(QObject):
             self._insert(max(map(layers.index, below), default=-1) + 1, layer)
         elif kind == "image" and not np.array_equal(layer.data, data):
             layer.data = data
+        elif kind == "shapes" and not _has_shapes(layer, data, settings["features"]):
+            layer.data, layer.features = [(corners, "rectangle") for corners in data], settings["features"]
+            layer.edge_color, layer.face_color = settings["edge_color"][0], settings["face_color"]
         layer.name, layer.editable = settings["name"], False
         layer.events.visible.connect(self._follow_eye)
         _place(layer, settings)

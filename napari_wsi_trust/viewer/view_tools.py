@@ -35,7 +35,8 @@ class ViewTools(QWidget):
     def __init__(self, stage: Stage, lens: Lens, notice: Notice) -> None:
         super().__init__()
         self._stage, self._notice = stage, notice
-        self.navigator, self.ruler = Navigator(stage, lens, notice), Sketch(stage, "ruler", "black")
+        self.navigator = Navigator(stage, lens, notice)
+        self.ruler = Sketch(stage, "ruler", "black", anchor="upper_left")
         self.fit = button("Fit", lens.show_whole_slide, "The whole slide (key 0)")
         self.powers = [
             button(f"{power}x", partial(lens.magnify, power), f"{10 / power:g} µm/px (key {key})")
@@ -65,7 +66,7 @@ class ViewTools(QWidget):
         self.navigator.set_wanted(self.overview_button.isChecked())
 
     def _measure(self) -> None:
-        self.ruler.show([])
+        self.ruler.change([])
         self.ruler.draw("add_line")
 
     def _write_lengths(self) -> None:

@@ -40,7 +40,7 @@ class SnugButton(QPushButton):
     """Asks for no more width than its text, where Qt's asks for 80 px."""
 
     def sizeHint(self) -> QSize:
-        return QSize(self.fontMetrics().horizontalAdvance(self.text()) + 14, super().sizeHint().height())
+        return QSize(self.fontMetrics().horizontalAdvance(self.text()) + 9, super().sizeHint().height())
 
     minimumSizeHint = sizeHint
 
