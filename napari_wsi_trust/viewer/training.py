@@ -2,10 +2,11 @@
 
 import itertools
 import re
+import time
 from pathlib import Path
 
 import napari
-from qtpy.QtCore import Qt, QTemporaryDir
+from qtpy.QtCore import Qt, QTemporaryDir, QTimer
 from qtpy.QtWidgets import (
     QComboBox,
     QDockWidget,
@@ -47,6 +48,8 @@ class TrainingDock(CommandDock):
         self.use_button = button("Use", self._use_and_show, "Make it the Analyze dock's model.")
         self.card_button = button("Evaluation…", self._show_card, "The model's card, with its held-out figures.")
         self._form, self._scratch, self._out, self._summary = QWidget(), QTemporaryDir(), Path(), list[str]()
+        # Not Qt's busy bar: without a graphics card, its animation takes processor time from the training.
+        self._clock, self._started = QTimer(self, interval=1000, timeout=self._show_time), 0.0
         self.source.addItems(list(SOURCES))
         self._lay_out()
         self.source.currentIndexChanged.connect(self._show_source)
@@ -77,6 +80,8 @@ class TrainingDock(CommandDock):
 
     def refresh(self) -> None:
         super().refresh()
+        if not self.is_running:
+            self._clock.stop()
         for widget in (self._form, self.table, self.train_button):
             widget.setEnabled(not self.is_running)
         for widget in (self.models, self.use_button, self.card_button):
@@ -92,7 +97,11 @@ class TrainingDock(CommandDock):
             named = {"out": self._out, "task": task, "negative": negative}
             named["device"] = self.analyze_dock().settings.device.value
             self.log.clear()
-            self.progress.setRange(0, 0)
+            self.progress.setRange(0, 1)
+            self.progress.setValue(0)
+            self._started = time.monotonic()
+            self._show_time()
+            self._clock.start()
             self.message.say("Checking the slides")
             self.run(["train", sheet, *(f"--{name}={value}" for name, value in named.items() if value)])
 
@@ -114,6 +123,10 @@ class TrainingDock(CommandDock):
         self.log.setPlainText("\n".join(self._summary))
         self._list_models()
         self._use()
+
+    def _show_time(self) -> None:
+        minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
+        self.progress.setFormat(f"{minutes} min {seconds} s so far")
 
     def _chosen_sheet(self) -> Path:
         if not self.sheet.text().strip():

@@ -5,7 +5,6 @@ import pytest
 import shapely
 from cohorts import epidermis, write_sheet
 from qtpy.QtCore import QProcess, Qt
-from qtpy.QtWidgets import QFileDialog
 from slides import dermis, write_tiff
 
 from napari_wsi_trust.annotations.regions import Region
@@ -83,7 +82,7 @@ def test_a_folder_is_analysed_stepped_through_and_exported(qtbot, window, choose
     qtbot.waitUntil(lambda: "naevus" in column(dock.table, 4), timeout=PATIENCE_MS)
     assert column(dock.table, 4) == ["naevus", "", ""]
 
-    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(folder.parent / "table.csv"), ""))
+    choose(folder.parent / "table.csv")
     click(qtbot, dock.export_button)
     rows = list(csv.DictReader((folder.parent / "table.csv").read_text(encoding="utf-8").splitlines()))
     assert [row["status"] for row in rows] == column(dock.table, 2)
