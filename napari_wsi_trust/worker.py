@@ -9,13 +9,18 @@ import pickle
 import queue
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
 from typing import BinaryIO
 
 from napari_wsi_trust.errors import explain
 from napari_wsi_trust.messages import LENGTH_BYTES, Devices, Job, Reply, Request, framed
-from napari_wsi_trust.result.types import Update
+from napari_wsi_trust.result.types import Result, Update
+
+# An analysis from memory reaches a verdict sooner than the window could draw its progress.
+QUIET_REPEAT_SECONDS = 2.0
 
 
 class Worker:
@@ -25,6 +30,7 @@ class Worker:
         self._send, self._memory = send, SlideMemory()
         self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
         self._number = 0
+        self._last_slide: Path | None = None
 
     def listen(self, pipe: BinaryIO) -> None:
         while length := pipe.read(LENGTH_BYTES):
@@ -45,12 +51,15 @@ class Worker:
         from napari_wsi_trust.analysis.pipeline import Analyzer
         from napari_wsi_trust.nn.model import load_model
 
+        quiet_until = time.monotonic() + QUIET_REPEAT_SECONDS * (job.slide == self._last_slide)
+        self._last_slide = job.slide
         analyzer = Analyzer(load_model(job.model), job.device, self._report_download, self._memory)
         with closing(analyzer.stream(job.slide, job.task, job.mpp, job.effort, scope=job.scope)) as stream:
             for update in stream:
                 if not self._requests.empty():
                     return
-                self._reply(update)
+                if isinstance(update.findings, Result) or time.monotonic() >= quiet_until:
+                    self._reply(update)
 
     def _report_download(self, done_bytes: int, total_bytes: int) -> None:
         self._reply(Update("Downloading the encoder, once (MB)", done_bytes // 10**6, total_bytes // 10**6))

@@ -8,6 +8,8 @@ from qtpy.QtCore import QCoreApplication, QObject, QProcess, Signal
 from napari_wsi_trust.messages import LENGTH_BYTES, Devices, Job, Request, framed
 from napari_wsi_trust.result.types import Result
 
+REST_OF_MESSAGE_MS = 50
+
 
 class WorkerClient(QObject):
     """Runs one job at a time, and passes on only the current job's replies."""
@@ -19,7 +21,7 @@ class WorkerClient(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.is_busy = False
-        self._number = 0
+        self._number, self._is_draining = 0, False
         self._received = bytearray()
         self.process = QProcess(self)
         self.process.setProcessChannelMode(QProcess.ProcessChannelMode.ForwardedErrorChannel)
@@ -55,12 +57,19 @@ class WorkerClient(QObject):
 
     def _receive(self) -> None:
         self._received += self.process.readAllStandardOutput().data()
-        while len(self._received) >= (end := LENGTH_BYTES + int.from_bytes(self._received[:LENGTH_BYTES])):
+        if self._is_draining:
+            return
+        # A pipe holds little, and a turn of the event loop for each pipeful would make a result take seconds.
+        self._is_draining = True
+        while self._is_cut_short() and self.process.waitForReadyRead(REST_OF_MESSAGE_MS):
+            pass
+        self._is_draining = False
+        while len(self._received) >= (end := self._end_of_message(0)):
             message = pickle.loads(self._received[LENGTH_BYTES:end])
             del self._received[:end]
             if isinstance(message, Devices):
                 self.devices_found.emit(message.names)
-            elif message.number != self._number:
+            elif message.number != self._number or not self.is_busy:
                 continue
             elif isinstance(message.content, str):
                 self._fail(message.content)
@@ -68,6 +77,15 @@ class WorkerClient(QObject):
                 findings = message.content.findings
                 self.is_busy = not isinstance(findings, Result) or findings.provisional
                 self.updated.emit(message.content)
+
+    def _end_of_message(self, start: int) -> int:
+        return start + LENGTH_BYTES + int.from_bytes(self._received[start : start + LENGTH_BYTES])
+
+    def _is_cut_short(self) -> bool:
+        end = 0
+        while end < len(self._received):
+            end = self._end_of_message(end)
+        return end > len(self._received)
 
     def _notice_end(self, state: QProcess.ProcessState) -> None:
         if state == QProcess.ProcessState.NotRunning and self.is_busy:

@@ -157,7 +157,7 @@ class AnalyzeDock(QWidget):
                 raise TrustError("There is no slide to analyse; click Open slide… first.")
             self.client.run(self.settings.job(subject.path, self._apply_scale(subject), subject.scope))
             self._running, self._is_fresh = subject, False
-            self._show_update(Update("Loading the model"))
+            self._show_update(Update("Analysing again" if subject.result else "Loading the model"))
 
     def _analyze_again(self) -> None:
         if self.result or self._running:

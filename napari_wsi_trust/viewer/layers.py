@@ -40,7 +40,7 @@ class Subject:
     result: Result | None = None
     #: Why a result's thumbnail stands in for its slide, if it does.
     missing: str | None = None
-    #: None until it has been read.
+    #: None unless it could be read.
     review: Review | None = None
     #: For the next analysis.
     scope: Scope = field(init=False)

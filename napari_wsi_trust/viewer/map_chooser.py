@@ -32,7 +32,8 @@ class MapChooser(QWidget):
         column(self, row(*self.kinds.values(), self.hide_button), self.power, self.meaning, self.legend)
         self.power.activated.connect(self._pin)
         stage.map_toggled.connect(self._follow_layer_list)
-        for signal in (stage.maps_changed, stage.view_changed, stage.subject_changed):
+        stage.subject_changed.connect(partial(self._pin, 0))
+        for signal in (stage.maps_changed, stage.view_changed):
             signal.connect(self._apply)
         self._apply()
 

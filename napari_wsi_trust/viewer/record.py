@@ -72,7 +72,8 @@ class Record(QWidget):
     def _show_subject(self) -> None:
         subject = self._stage.subject
         self.saved.say("Your edits are saved as you make them." if subject and not subject.missing else "")
-        if subject and not subject.missing and subject.review is None:
+        if subject and not subject.missing:
+            subject.review = None  # Read anew, since the same slide may be open twice.
             with self.saved.reporting():
                 subject.review = load_review(subject.path)
         review = subject.review if subject else None

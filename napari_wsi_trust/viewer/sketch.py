@@ -11,7 +11,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_wsi_trust.annotations.regions import Region
 from napari_wsi_trust.annotations.shapes import parts_of
-from napari_wsi_trust.viewer.layers import MARKING, placement
+from napari_wsi_trust.viewer.layers import MARKING, Subject, placement
 from napari_wsi_trust.viewer.shapes import as_geometry, as_shape
 from napari_wsi_trust.viewer.stage import Stage
 
@@ -33,6 +33,7 @@ class Sketch(QObject):
         self.regions: list[Region] = []
         self._vertices: list[NDArray[np.floating]] = []
         self._layer: Shapes | None = None
+        self._drawn_on: Subject | None = None
         self._is_writing = False
         self._put_pen_down = QTimer(self, singleShot=True, timeout=self.stop_drawing)
         stage.rescaled.connect(lambda: self.show(self.regions))
@@ -46,7 +47,8 @@ class Sketch(QObject):
         if self.regions:
             self._fill_layer()
         else:
-            self._stage.remove_marking(self.layer)
+            layer, self._layer = self.layer, None
+            self._stage.remove_marking(layer)
 
     def change(self, regions: Iterable[Region]) -> None:
         self.regions = _in_parts(regions)
@@ -79,7 +81,7 @@ class Sketch(QObject):
 
     def _fill_layer(self) -> Shapes:
         assert self._stage.subject is not None
-        where = placement(self._stage.subject.mpp)
+        self._drawn_on, where = self._stage.subject, placement(self._stage.subject.mpp)
         if (layer := self.layer) is None:
             layer = self._layer = Shapes(ndim=2, name=self._name, opacity=1, metadata={MARKING: True}, **where)
             layer.events.data.connect(self._follow_edit)
@@ -114,7 +116,8 @@ class Sketch(QObject):
             self._read_shapes()
 
     def _read_shapes(self) -> None:
-        if self._is_writing or (layer := self.layer) is None:
+        # napari finishes an open shape when the slide is switched, and that shape is not of the new slide.
+        if self._is_writing or (layer := self.layer) is None or self._drawn_on is not self._stage.subject:
             return
         before, self.regions = self.regions, []
         for index, (vertices, kind) in enumerate(zip(layer.data, layer.shape_type, strict=True)):

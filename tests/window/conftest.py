@@ -6,6 +6,7 @@ import pytest
 from qtpy.QtWidgets import QFileDialog
 
 from napari_wsi_trust.viewer.app import open_window
+from napari_wsi_trust.viewer.reader import DOCK, PLUGIN
 
 
 def new_window():
@@ -22,21 +23,28 @@ def window(qtbot):
     yield from new_window()
 
 
-@pytest.fixture(scope="module")
-def module_window(qapp):
+@pytest.fixture(scope="session")
+def shared_window(qapp):
     yield from new_window()
 
 
 @pytest.fixture
-def desk(qtbot, module_window):
-    """An emptied window that a module's tests share, since a new one and its worker take many seconds."""
-    viewer, dock = module_window
-    viewer.layers.clear()
-    dock.stage.follow_viewer()
+def used_desk(qtbot, shared_window):
+    """The window as the last test left it, since a new one and its worker take many seconds."""
+    viewer, _ = shared_window
+    _, dock = viewer.window.add_plugin_dock_widget(PLUGIN, DOCK)
     dock.settings.task.value, dock.settings.effort.value = "", "normal"
     dock.tabs.setCurrentIndex(0)
     dock.window().activateWindow()
     qtbot.waitUntil(dock.window().isActiveWindow)
+    return viewer, dock
+
+
+@pytest.fixture
+def desk(used_desk):
+    viewer, dock = used_desk
+    viewer.layers.clear()
+    dock.stage.follow_viewer()
     return viewer, dock
 
 

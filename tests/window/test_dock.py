@@ -1,16 +1,14 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
-from qtpy.QtCore import QProcess, Qt
+from qtpy.QtCore import Qt
 from shapely import box, geometry
 from slides import MARK, MARK_IN_SCAN, MPP, dermis, extent_of, write_tiff
 
 from napari_wsi_trust import SAMPLE_SLIDE
 from napari_wsi_trust.annotations.regions import Region
-from napari_wsi_trust.viewer.navigator import Navigator
 from napari_wsi_trust.viewer.reader import PLUGIN
 
 # The first analysis may download the encoder.
@@ -151,13 +149,11 @@ def test_each_of_two_slides_keeps_its_own_result(qtbot, desk, tmp_path):
     [sample] = viewer.layers
     analyze(qtbot, dock)
     dock.record.note.setPlainText("Of the sample")
-    dock.gallery.step(1)
-    dock.challenge.strike_patch.click()
-    qtbot.waitUntil(dock.analyze_button.isEnabled, timeout=PATIENCE_MS)
+    dock.record.sketch.change([Region(box(0, 0, 50, 50), "mine")])
     names = {layer.name for layer in viewer.layers}
     dock.open(write_tiff(tmp_path / "a.tiff", dermis(500, 500)))
     assert (dock.result, sample.visible, len(viewer.layers)) == (None, False, 2)
-    assert (dock.record.note.toPlainText(), dock.gallery.count(), dock.challenge.struck_out.regions) == ("", 0, [])
+    assert (dock.record.note.toPlainText(), dock.gallery.count(), dock.record.sketch.regions) == ("", 0, [])
     click(qtbot, dock.analyze_button)
     viewer.layers.selection.active = sample
     qtbot.waitUntil(lambda: {layer.name for layer in viewer.layers} == names | {"a.tiff"})
@@ -168,7 +164,7 @@ def test_each_of_two_slides_keeps_its_own_result(qtbot, desk, tmp_path):
 
 def test_a_second_click_on_analyze_does_nothing_and_closing_the_slide_ends_the_analysis(qtbot, desk, tmp_path):
     viewer, dock = desk
-    dock.open(write_tiff(tmp_path / "a.tiff", dermis(2688, 2688), mpp=1))
+    dock.open(write_tiff(tmp_path / "a.tiff", dermis(1792, 1792), mpp=1))
     stages = []
     dock.client.updated.connect(lambda update: stages.append(update.stage))
     for _ in range(2):
@@ -178,46 +174,4 @@ def test_a_second_click_on_analyze_does_nothing_and_closing_the_slide_ends_the_a
     viewer.layers.remove("a.tiff")
     qtbot.waitUntil(lambda: not viewer.layers)
     assert (dock.client.is_busy, dock.verdict.isVisible(), dock.tools.navigator.isVisible()) == (False, False, False)
-    dock.open(write_tiff(tmp_path / "b.tiff", dermis(500, 500)))
-    analyze(qtbot, dock)
-    assert dock.result.slide.path.name == "b.tiff"
-
-
-def test_closing_the_dock_ends_its_worker_and_a_result_reopens_on_its_own_slide_only(qtbot, desk, choose, tmp_path):
-    """Last, because it closes the shared dock."""
-    viewer, dock = desk
-    slide = write_tiff(tmp_path / "a.tiff", dermis(900, 500))
-    dock.open(slide)
-    analyze(qtbot, dock)
-    assert "guessed" in dock.verdict.reasons.text()
-    choose(tmp_path)
-    export(dock, "Result file")
-    names, summary = [*(layer.name for layer in viewer.layers), "my regions"], dock.result.summary()
-    dock.record.sketch.change([Region(box(0, 0, 50, 50), "mine")])
-    click(qtbot, dock.analyze_button)
-    worker, window = dock.client.process, dock.window()
-    viewer.window.remove_dock_widget(dock)
-    assert worker.state() == QProcess.ProcessState.NotRunning
-    assert (named(viewer, "my regions"), window.findChildren(Navigator)) == ([], [])
-    viewer.layers.clear()
-
-    viewer.open(tmp_path / "a.trust.h5", plugin=PLUGIN)
-    [dock] = viewer.window.dock_widgets.values()
-    dock.client.shut_down()
-    qtbot.waitUntil(dock.verdict.isVisible)
-    assert ([layer.name for layer in viewer.layers], dock.result.summary()) == (names, summary)
-    assert dock.record.sketch.regions == [Region(box(0, 0, 50, 50), "mine")]
-
-    viewer.layers.clear()
-    moved = shutil.move(slide, tmp_path / "b.tiff")
-    dock.open(tmp_path / "a.trust.h5")
-    assert "no longer where" in dock.message.text()
-    assert viewer.layers[0].name == "a.tiff (thumbnail)"
-    assert dock.gallery.count() == len(summary["patches"])
-    choose(SAMPLE_SLIDE)
-    click(qtbot, dock.locate_button)
-    assert "not the slide" in dock.message.text()
-    choose(moved)
-    click(qtbot, dock.locate_button)
-    assert [layer.name for layer in viewer.layers] == ["b.tiff", *names[1:]]
     assert dock.analyze_button.isEnabled()

@@ -18,6 +18,8 @@ from napari_wsi_trust.annotations.regions import Region
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.result.review import Review, load_review
 from napari_wsi_trust.slide.geometry import Box
+from napari_wsi_trust.slide.scope import WHOLE_SLIDE
+from napari_wsi_trust.viewer.layers import SUBJECT
 from napari_wsi_trust.viewer.shapes import as_geometry, as_shape
 from napari_wsi_trust.viewer.view_tools import LabelPopup
 
@@ -28,11 +30,14 @@ RING = shapely.box(100, 100, 400, 400).difference(shapely.box(200, 200, 300, 300
 
 
 @pytest.fixture
-def analysed(qtbot, desk, planted_slide):
-    viewer, dock = desk
-    dock.open(planted_slide)
-    dock.settings.task.value = "colon"
-    analyze(qtbot, dock)
+def analysed(qtbot, used_desk, planted_slide):
+    """Analysed anew only if the last test left another slide, a scope or a review."""
+    viewer, dock = used_desk
+    subject, dock.settings.task.value = dock.stage.subject, "colon"
+    if not dock.result or (subject.path, subject.scope, subject.review) != (planted_slide, WHOLE_SLIDE, Review()):
+        viewer.layers.clear()
+        dock.open(planted_slide)
+        analyze(qtbot, dock)
     dock.lens.fly_to(MARK)
     return viewer, dock
 
@@ -129,22 +134,17 @@ def test_the_gallery_and_the_overview_move_the_view_and_the_ruler_measures(qtbot
     assert viewer.layers["ruler"].mode == "pan_zoom"
 
 
-def test_the_label_shows_only_on_request_and_in_no_layer(qtbot, desk, tmp_path):
-    viewer, dock = desk
-    path = write_svs(tmp_path / "a.svs", dermis(600, 600))
-    dock.open(path)
-    click(qtbot, dock.tools.label_button)
-    assert "no picture of its label" in dock.message.text()
-    for kind in (0, 1):
-        label = np.full((30, 40, 3), (250, 0, 0), np.uint8)
-        tifffile.imwrite(path, label, append=True, description="Aperio\nlabel 40x30", subfiletype=kind, metadata=None)
-    click(qtbot, dock.tools.label_button)
-    popup = dock.tools.findChild(LabelPopup)
-    assert (popup.pixmap().toImage().pixelColor(9, 9).red(), len(viewer.layers)) == (250, 1)
-    qtbot.mouseClick(popup, LEFT)
-    assert popup.height() > popup.width()
-    qtbot.keyClick(popup, Qt.Key.Key_Escape)
-    assert not popup.isVisible()
+def test_the_dock_fits_a_small_screen_in_both_themes(qtbot, analysed):
+    viewer, dock = analysed
+    for theme in ("light", "dark"):
+        viewer.theme = theme
+        for name in ("Inspect", "Challenge", "Record", "Settings"):
+            open_tab(dock, name)
+            qtbot.wait(30)
+            for area in (dock.body, dock.tabs.currentWidget()):
+                assert area.widget().size() == area.viewport().size(), name
+        assert (dock.window().width(), dock.window().height()) == (1366, 700)
+        assert dock.width() < 420
 
 
 def test_a_region_or_a_strike_changes_the_verdict_and_the_verdict_says_so(qtbot, analysed, choose, tmp_path):
@@ -187,6 +187,12 @@ def test_a_region_or_a_strike_changes_the_verdict_and_the_verdict_says_so(qtbot,
     assert dock.result.slide.scope.sensitivity < 0.5
     clear_share = (viewer.layers["not analysed"].data[..., 3] == 0).mean()
     assert clear_share * SCAN.width * SCAN.height * MPP**2 / 1e6 == pytest.approx(dock.result.slide.tissue_mm2)
+    challenge.show_mask.click()
+    assert named(viewer, "not analysed") == []
+    click(qtbot, challenge.clear_region)
+    click(qtbot, challenge.reset_sensitivity)
+    wait_for_verdict(qtbot, dock)
+    assert dock.result.slide.scope == WHOLE_SLIDE
 
 
 def test_a_review_is_saved_at_each_edit_outlives_an_analysis_and_is_exported(qtbot, analysed, choose, tmp_path):
@@ -234,6 +240,24 @@ def test_a_review_is_saved_at_each_edit_outlives_an_analysis_and_is_exported(qtb
         assert (back.label, back.geometry.hausdorff_distance(reshaped.geometry) < 1) == ("stroma", True)
 
 
+def test_the_label_shows_only_on_request_and_in_no_layer(qtbot, desk, tmp_path):
+    viewer, dock = desk
+    path = write_svs(tmp_path / "a.svs", dermis(600, 600))
+    dock.open(path)
+    click(qtbot, dock.tools.label_button)
+    assert "no picture of its label" in dock.message.text()
+    for kind in (0, 1):
+        label = np.full((30, 40, 3), (250, 0, 0), np.uint8)
+        tifffile.imwrite(path, label, append=True, description="Aperio\nlabel 40x30", subfiletype=kind, metadata=None)
+    click(qtbot, dock.tools.label_button)
+    popup = dock.tools.findChild(LabelPopup)
+    assert (popup.pixmap().toImage().pixelColor(9, 9).red(), len(viewer.layers)) == (250, 1)
+    qtbot.mouseClick(popup, LEFT)
+    assert popup.height() > popup.width()
+    qtbot.keyClick(popup, Qt.Key.Key_Escape)
+    assert not popup.isVisible()
+
+
 def test_regions_survive_naparis_own_tools_and_a_failed_save_is_told(qtbot, desk, monkeypatch):
     viewer, dock = desk
     dock.open(SAMPLE_SLIDE)
@@ -260,14 +284,24 @@ def test_regions_survive_naparis_own_tools_and_a_failed_save_is_told(qtbot, desk
     assert named(viewer, "my regions") == []
 
 
-def test_the_dock_fits_a_small_screen_in_both_themes(qtbot, analysed):
-    viewer, dock = analysed
-    for theme in ("light", "dark"):
-        viewer.theme = theme
-        for name in ("Inspect", "Challenge", "Record", "Settings"):
-            open_tab(dock, name)
-            qtbot.wait(30)
-            for area in (dock.body, dock.tabs.currentWidget()):
-                assert area.widget().size() == area.viewport().size(), name
-        assert (dock.window().width(), dock.window().height()) == (1366, 700)
-        assert dock.width() < 420
+def test_no_edit_lands_on_another_slide_or_is_lost_to_a_second_copy(qtbot, desk, tmp_path):
+    viewer, dock = desk
+    other, region = write_svs(tmp_path / "a.svs", dermis(600, 600)), Region(shapely.box(5, 5, 50, 50), "a")
+    dock.open(other)
+    first = dock.stage.slide_layer()
+    dock.open(other)
+    dock.record.sketch.change([region])
+    dock.stage.remove_slide()
+    qtbot.waitUntil(lambda: dock.stage.subject is first.metadata[SUBJECT])
+    dock.record.note.setPlainText("a note")
+
+    dock.open(SAMPLE_SLIDE)
+    dock.record.sketch.draw()
+    mouse(qtbot, dock, QEvent.Type.MouseButtonPress, 100, 100, LEFT, LEFT)
+    mouse(qtbot, dock, QEvent.Type.MouseButtonRelease, 100, 100, LEFT)
+    for point in ((500, 100), (500, 400), (100, 400), (100, 200)):
+        mouse(qtbot, dock, QEvent.Type.MouseMove, *point)
+    assert viewer.layers["my regions"].nshapes == 1
+    dock.stage.remove_slide()
+    qtbot.waitUntil(lambda: first.visible)
+    assert load_review(other) == Review(None, "a note", (region,))
