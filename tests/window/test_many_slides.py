@@ -89,6 +89,7 @@ def test_a_folder_is_analysed_stepped_through_and_exported(qtbot, window, choose
     assert (rows[0]["term"], rows[0]["pathologist_term"]) == (first.summary["term"], "naevus")
     assert (rows[0]["pathologist_note"], rows[2]["slide"]) == ("'=a note", "'=broken.svs")
 
+    choose(folder)
     click(qtbot, dock.folder_button)
     assert "2 of 3 analysed" in dock.message.text()
     click(qtbot, dock.analyze_button)
