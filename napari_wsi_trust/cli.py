@@ -76,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     analyze.add_argument("--task", help="such as colon (default: guess the most familiar)")
     analyze.add_argument("--model", type=Path, default=STARTER_MODEL, metavar="DIR", help="default: the starter model")
     analyze.add_argument("--site", metavar="NAME", help="where the slides were made, as the cohort names sites")
+    analyze.add_argument("--region", type=Path, metavar="FILE", help="analyse only the areas of this annotation file")
     effort = analyze.add_mutually_exclusive_group()
     effort.add_argument("--quick", action="store_true", help="stop at the first verdict")
     effort.add_argument("--thorough", action="store_true", help="examine all tissue")
@@ -84,9 +85,10 @@ def _parser() -> argparse.ArgumentParser:
 
     export = commands.add_parser("export", help="write a saved result in another format")
     export.add_argument("result", type=Path, metavar="RESULT", help="a .trust.h5 file")
-    export.add_argument("--format", choices=["qupath"], required=True)
+    export.add_argument("--format", choices=["qupath", "asap", "imagescope", "report"], required=True)
     export.add_argument("--out", type=Path, required=True, metavar="FILE")
     export.add_argument("--uncropped", action="store_true", help="for an image added to QuPath with --no-crop")
+    export.add_argument("--overwrite", action="store_true", help="replace FILE even if it holds something else")
 
     embed = commands.add_parser("embed", help="write a feature for every tile of tissue")
     embed.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="a slide, an image or a folder of them")

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from napari_wsi_trust.analysis.batch import failure, find_inputs, write_summary
+from napari_wsi_trust.analysis.batch import add_to_summary, failure, find_inputs, read_summary
 from napari_wsi_trust.analysis.effort import Effort
-from napari_wsi_trust.annotations.export import export
-from napari_wsi_trust.annotations.qupath import write_geojson
+from napari_wsi_trust.annotations.export import FORMATS, export, export_text
 from napari_wsi_trust.errors import TrustError, explain
-from napari_wsi_trust.files import SAMPLE_SLIDE, STARTER_MODEL, require_writable
+from napari_wsi_trust.files import SAMPLE_SLIDE, STARTER_MODEL, require_writable, write_text
 from napari_wsi_trust.nn.config import read_config
 from napari_wsi_trust.nn.ladder import parse_ladder
+from napari_wsi_trust.result.review import review_by_fingerprint
 from napari_wsi_trust.result.store import load_result
 from napari_wsi_trust.result.types import Result, Update
 from napari_wsi_trust.slide.formats import find_slides
@@ -48,10 +48,13 @@ def _failed(path: Path, error: Exception) -> dict[str, Any]:
 def run_analyze(options: Namespace) -> int:
     inputs = find_inputs(options.inputs)
     try:
+        if options.region and len(inputs) > 1:
+            raise TrustError("A region belongs to one slide; give --region with one input at a time.")
         if options.task is not None:
             read_config(options.model).task_index(options.task)
         if options.out:
             require_writable(options.out)
+            read_summary(options.out)
         analyzer = _analyzer(options.model, options.device)
     except (TrustError, OSError) as error:
         for path in inputs if options.json else []:
@@ -60,10 +63,11 @@ def run_analyze(options: Namespace) -> int:
     summaries = []
     for path in inputs:
         summaries.append(_analyze_one(analyzer, path, options))
+        if options.out:
+            made_by = {"model": f"{analyzer.model.name} {analyzer.model.digest}", "region": options.region or ""}
+            add_to_summary(summaries[-1] | made_by, options.out)
         if options.json:
             print(json.dumps(summaries[-1]), flush=True)
-    if options.out:
-        write_summary(summaries, options.out / "summary.csv")
     return int(any(summary["status"] == "failed" for summary in summaries))
 
 
@@ -72,7 +76,7 @@ def _analyze_one(analyzer: "Analyzer", path: Path, options: Namespace) -> dict[s
         if path.is_dir() and not find_slides(path):
             raise TrustError(f"The folder {path} holds no slides or images; check the path.")
         effort = Effort.chosen(quick=options.quick, thorough=options.thorough)
-        result = _analyze_with_bar(analyzer, path, options.task, options.mpp, effort, options.site)
+        result = _analyze_with_bar(analyzer, path, options.task, options.mpp, effort, options.site, options.region)
         saved = {"result": export(result, options.out)[0].name} if options.out else {}
     except Exception as error:
         return _failed(path, error)
@@ -82,7 +86,13 @@ def _analyze_one(analyzer: "Analyzer", path: Path, options: Namespace) -> dict[s
 
 
 def _analyze_with_bar(
-    analyzer: "Analyzer", path: Path, task: str | None, mpp: float | None, effort: Effort, site: str | None = None
+    analyzer: "Analyzer",
+    path: Path,
+    task: str | None,
+    mpp: float | None,
+    effort: Effort,
+    site: str | None = None,
+    region: Path | None = None,
 ) -> Result:
     with tqdm(unit="field", leave=False, disable=None) as bar:
 
@@ -92,7 +102,7 @@ def _analyze_with_bar(
             bar.set_description(update.stage, refresh=False)
             bar.update(update.done - bar.n)
 
-        return analyzer.analyze(path, task, mpp, effort, site, show)
+        return analyzer.analyze(path, task, mpp, effort, site, show, region=region)
 
 
 def _in_words(result: Result) -> str:
@@ -109,9 +119,15 @@ def _in_words(result: Result) -> str:
 
 
 def run_export(options: Namespace) -> int:
-    if options.out.suffix.lower() not in (".geojson", ".json"):
-        raise TrustError(f"{options.out.name} is no name for GeoJSON; end it in .geojson.")
-    write_geojson(load_result(options.result), options.out, uncropped=options.uncropped)
+    out, chosen = options.out, FORMATS[options.format]
+    if out.suffix.lower() not in (chosen.suffix, *chosen.other_suffixes):
+        raise TrustError(f"{out.name} is no name for {chosen.label}; end it in {chosen.suffix}.")
+    result = load_result(options.result)
+    review = review_by_fingerprint(result.slide.fingerprint)
+    text = export_text(result, review, options.format, uncropped=options.uncropped)
+    if not options.overwrite and out.is_file() and out.read_bytes() not in (b"", text.encode()):
+        raise TrustError(f"{out} already exists and holds something else; choose another name, or add --overwrite.")
+    write_text(out, text)
     return 0
 
 
@@ -124,6 +140,7 @@ def run_embed(options: Namespace) -> int:
     if tile_mpps == "thumbnail":
         raise TrustError("--tile-mpp is a scale in µm per pixel, such as 0.5.")
     require_writable(options.out)
+    read_summary(options.out)
     encoder, summaries = Encoder(resolve_encoder(options.encoder), options.device), []
     for path in find_inputs(options.inputs, features=False):
         try:
@@ -134,7 +151,7 @@ def run_embed(options: Namespace) -> int:
             )
         except Exception as error:
             summaries.append(_failed(path, error))
-    write_summary(summaries, options.out / "summary.csv")
+        add_to_summary(summaries[-1], options.out)
     return int(any(summary["status"] == "failed" for summary in summaries))
 
 
