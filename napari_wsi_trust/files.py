@@ -1,5 +1,6 @@
 """Where the shipped files are, and how every file is written."""
 
+import io
 import os
 import shutil
 import tempfile
@@ -47,6 +48,15 @@ def atomic(path: Path) -> Iterator[Path]:
             shutil.rmtree(scratch)
         else:
             scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def buffered(path: Path) -> Iterator[io.BytesIO]:
+    """For HDF5, which crashes the process if the disk fills under it."""
+    stream = io.BytesIO()
+    yield stream
+    with atomic(path) as scratch:
+        scratch.write_bytes(stream.getbuffer())
 
 
 def write_text(path: Path, text: str) -> None:

@@ -108,9 +108,7 @@ def test_a_kill_in_mid_write_leaves_the_earlier_file_whole(planted_result, tmp_p
 @posix_only
 def test_a_full_disk_leaves_the_earlier_file_whole_and_gets_one_sentence(planted_result, tmp_path, own_data):
     statuses, said = cut_short(planted_result, tmp_path, own_data, "SIG_IGN")
-    assert statuses[1:] == [1, 1]
-    if statuses[0] != 1:
-        pytest.xfail("HDF5 crashes when a write fails under it")
+    assert statuses == [1, 1, 1]
     assert said.count("disk space.\n") == len(said.splitlines()) == 3
     assert [*tmp_path.glob(".*"), *own_data.rglob(".*")] == []
 

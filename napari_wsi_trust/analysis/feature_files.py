@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.files import atomic
+from napari_wsi_trust.files import buffered
 from napari_wsi_trust.nn.config import EncoderSpec, FeatureKind
 from napari_wsi_trust.result.store import RESULT_SUFFIX
 
@@ -93,7 +93,7 @@ def _require_bag(shape: tuple[int, ...], path: Path) -> None:
 
 def write_bag(bag: FeatureBag, path: Path, slide_attributes: dict[str, Any]) -> None:
     assert bag.kind.spec and bag.kind.tile_um and bag.corners is not None and bag.tile_side
-    with atomic(path) as scratch, scratch.open("w+b") as stream, h5py.File(stream, "w") as file:
+    with buffered(path) as stream, h5py.File(stream, "w") as file:
         file.create_dataset("features", data=bag.features).attrs.update(
             encoder=bag.kind.encoder, encoder_spec=bag.kind.spec.model_dump_json()
         )

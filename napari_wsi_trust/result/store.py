@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import ConfigDict, TypeAdapter
 
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.files import atomic
+from napari_wsi_trust.files import buffered
 from napari_wsi_trust.result.types import Result
 
 RESULT_SUFFIX = ".trust.h5"
@@ -24,7 +24,7 @@ _VALIDATOR = TypeAdapter(list[Result], config=ConfigDict(arbitrary_types_allowed
 def save_result(result: Result, path: Path) -> None:
     content = asdict(result)
     content["slide"]["path"] = _relative(result.slide.path, path.resolve().parent).as_posix()
-    with atomic(path) as scratch, scratch.open("w+b") as stream, h5py.File(stream, "w") as file:
+    with buffered(path) as stream, h5py.File(stream, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
         file["result"] = json.dumps(_store_arrays(content, file, ""), allow_nan=False)
 
