@@ -6,9 +6,11 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pytest
 import shapely
+from cohorts import WIDTH, write_features
 
-from napari_wsi_trust import SAMPLE_SLIDE
+from napari_wsi_trust import SAMPLE_SLIDE, analyze
 from napari_wsi_trust.annotations.export import FORMATS, export_text
 from napari_wsi_trust.annotations.regions import Region
 from napari_wsi_trust.result.review import Review, read_review_file
@@ -40,6 +42,14 @@ def test_a_version_1_result_opens_whole():
     assert result.slide.fingerprint == fingerprint(SAMPLE_SLIDE)  # Reviews are found by it, too.
     assert result.slide.path.name == SAMPLE_SLIDE.name
     assert all("in the chosen region" in export_text(result, Review(), format) for format in FORMATS)
+
+
+def test_a_version_1_model_gives_the_verdict_that_it_gave(tmp_path):
+    features = np.sin(np.arange(12 * WIDTH, dtype=np.float32) ** 2).reshape(12, WIDTH) * 1.4
+    features[:, :2] += [0.3, 6]
+    result = analyze(write_features(tmp_path / "a.h5", features, "trident"), model=FOLDER / "version-1-model")
+    assert (result.task, result.term) == ("large", "=type $b$")
+    assert (result.probabilities[result.term], result.uncertainty) == pytest.approx((0.5299, 0.5468), abs=1e-3)
 
 
 def test_a_version_1_review_opens_whole():

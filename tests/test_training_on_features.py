@@ -3,9 +3,11 @@
 import csv
 import json
 import shutil
+import signal
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -212,6 +214,27 @@ def test_cross_validation_never_fits_or_calibrates_on_a_test_case(sheet, tmp_pat
         16,
         120,
     ]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it limits a process's file size")
+@pytest.mark.parametrize("handler", ["SIG_DFL", "SIG_IGN"])
+def test_a_kill_or_a_full_disk_leaves_no_half_written_model(model, tmp_path, handler):
+    program = (
+        "import sys, pathlib, resource, signal; from napari_wsi_trust.nn.model import load_model, save_model;"
+        "model = load_model(pathlib.Path(sys.argv[1])); signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[3]));"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999));"
+        "save_model(pathlib.Path(sys.argv[2]), model, '')"
+    )
+    run = subprocess.run([sys.executable, "-c", program, model, tmp_path / "model", handler], capture_output=True)
+    assert run.returncode == (1 if handler == "SIG_IGN" else -signal.SIGXFSZ)
+    assert [path.suffix for path in tmp_path.iterdir()] == ([] if handler == "SIG_IGN" else [".part"])
+
+
+def test_a_bag_past_the_limit_is_refused_before_it_is_read(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("features", (10**8, 1024), np.float32, chunks=(1000, 1024))
+    with pytest.raises(TrustError, match="holds over 500,000,000 values"):
+        read_bag(tmp_path / "a.h5")
 
 
 def test_training_never_overwrites_a_folder(sheet, capsys):

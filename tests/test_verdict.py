@@ -12,7 +12,14 @@ TASK = Task(
     name="colon",
     terms=("adenocarcinoma", "benign"),
     negatives=("benign",),
-    limits=Limits(least_sharpness=0.3, least_organ_over_chance=1, usual_distance=1.5, largest_distance=2, focus=FOCUS),
+    limits=Limits(
+        least_sharpness=0.3,
+        least_organ_over_chance=1,
+        usual_distance=1.5,
+        largest_distance=2,
+        focus=FOCUS,
+        most_fields=2000,
+    ),
     calibration=Calibration(least_confidence=0.9),
 )
 FINDING = Observations(
@@ -26,6 +33,7 @@ FINDING = Observations(
     distance=1,
     coverage=0.01,
     examined_fields=20,
+    tissue_fields=2000,
     blurred_share=0,
     foci=(3, 2, 1),
     scan_is_too_coarse=False,
@@ -47,6 +55,7 @@ def test_only_a_calibrated_task_is_supported(seen):
         (replace(FINDING, confidence=0.89), "not confident"),
         (replace(FINDING, conflict=0.7), "disagree"),
         (replace(FINDING, task_was_guessed=True), "guessed"),
+        (replace(FINDING, tissue_fields=2001), "much smaller pieces"),
         (replace(FINDING, distance=1.6), "looks unusual"),
         (replace(FINDING, site_is_new=True), "not validated for slides from a new site"),
         (replace(FINDING, features_are_remade=True), "another tool's feature files"),

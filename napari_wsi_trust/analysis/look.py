@@ -87,6 +87,7 @@ class Look:
             distance=self.distance,
             coverage=self.circumstances.coverage,
             examined_fields=self.examined_fields,
+            tissue_fields=self.circumstances.tissue_fields,
             blurred_share=float(self.area[self.sharpness < task.limits.least_sharpness].sum() / self.area.sum()),
             foci=self._foci(task),
             scan_is_too_coarse=self.circumstances.scan_is_too_coarse,

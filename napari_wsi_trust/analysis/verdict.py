@@ -1,5 +1,6 @@
 """The rules that turn measurements into a status and its reasons."""
 
+import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -31,6 +32,7 @@ class Observations:
     # These are of the finest magnification.
     coverage: float
     examined_fields: int
+    tissue_fields: int
     blurred_share: float
     #: The size, in fields, of each connected group of suspicious fields.
     foci: tuple[int, ...]
@@ -88,6 +90,10 @@ def judge(task: Task, seen: Observations) -> tuple[Status, tuple[str, ...]]:
         (seen.has_unreadable_parts, "Part of the slide is damaged and could not be read."),
         (not is_validated, f"The {task.name} task is not validated."),
         (is_validated and threshold is None, f"The {task.name} task is not validated for slides from a new site."),
+        (
+            is_validated and seen.tissue_fields > (limits.most_fields or math.inf),
+            f"The {task.name} task was validated only on much smaller pieces of tissue.",
+        ),
         (seen.features_are_remade, "The model was validated on another tool's feature files, not on slides."),
     ]
     reasons = tuple(reason for applies, reason in rules if applies)

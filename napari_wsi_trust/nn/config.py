@@ -93,6 +93,8 @@ class Limits(Record):
     largest_distance: float = 1e9
     #: None where the task has no negative term.
     focus: FocusLimits | None = None
+    #: Where the cases were tiles or regions, the most fields of tissue that they still speak for.
+    most_fields: int | None = None
 
 
 class Calibration(Record):

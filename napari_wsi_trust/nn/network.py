@@ -8,7 +8,7 @@ from napari_wsi_trust.nn.config import ModelConfig, Task
 from napari_wsi_trust.nn.familiarity import Familiarity
 from napari_wsi_trust.nn.mecformer import MECFormer
 
-FOCAL_TASK_DECODED_FIELDS = 32
+FOCAL_TASK_DECODED_FIELDS, MOST_DECODED_FIELDS = 32, 8192
 
 
 class Network(nn.Module):
@@ -35,7 +35,9 @@ class Network(nn.Module):
 
 
 def decoded_fields(task: Task, attention: Tensor) -> Tensor:
-    """Which fields the decoder reads, in their order: all, or the most attended where a small focus may decide."""
-    if task.learnt_from_slides and task.negatives:
+    """Which fields the decoder reads, in their order. Where a small focus may decide, it must be among them."""
+    if not task.learnt_from_slides:
+        return torch.arange(len(attention))
+    if task.negatives:
         return attention.argsort(descending=True, stable=True)[:FOCAL_TASK_DECODED_FIELDS].sort().values
-    return torch.arange(len(attention))
+    return torch.arange(0, len(attention), -(-len(attention) // MOST_DECODED_FIELDS))

@@ -19,6 +19,7 @@ BOUND_CONFIDENCE = 0.9
 BLURRED_SHARE, UNUSUAL_SHARE, TOO_DISTANT_SHARE, OTHER_ORGAN_SHARE = 0.02, 0.1, 0.03, 0.005
 # Tiles, or a handful of slides, say little about how far real slides spread.
 DISTANCE_MARGIN, LEAST_CASES_WITHOUT_MARGIN = 1.25, 45
+SIZE_MARGIN = 4
 LEAST_CASES_FOR_TEMPERATURE = 20
 TEMPERATURES = (0.1, 20.0)
 THRESHOLDS_TRIED = 200
@@ -60,6 +61,9 @@ def measure_limits(task: Task, replays: Sequence[Replay]) -> Limits:
         usual_distance=usual,
         largest_distance=largest,
         focus=focus,
+        most_fields=None
+        if task.learnt_from_slides
+        else SIZE_MARGIN * max(each.circumstances.tissue_fields for each in looks),
     )
 
 
