@@ -17,6 +17,8 @@ from napari_wsi_trust.training.replay import Replay, stopping_point
 BOUND_CONFIDENCE = 0.9
 # The shares of held-out cases that lie beyond each limit.
 BLURRED_SHARE, UNUSUAL_SHARE, TOO_DISTANT_SHARE, OTHER_ORGAN_SHARE = 0.02, 0.1, 0.03, 0.005
+# A single tile is often taken for another organ's, and a limit that let those pass would let any organ pass.
+OTHER_ORGAN_SHARE_OF_TILES = 0.25
 # Tiles, or a handful of slides, say little about how far real slides spread.
 DISTANCE_MARGIN, LEAST_CASES_WITHOUT_MARGIN = 1.25, 45
 SIZE_MARGIN = 4
@@ -41,6 +43,7 @@ def measure_limits(task: Task, replays: Sequence[Replay]) -> Limits:
     organ_shares = [min(look.organ_over_chance for look in replay.looks) for replay in replays]
     has_margin = not task.learnt_from_slides or len(replays) < LEAST_CASES_WITHOUT_MARGIN
     usual, largest = np.quantile(distances, [1 - UNUSUAL_SHARE, 1 - TOO_DISTANT_SHARE]) * DISTANCE_MARGIN**has_margin
+    other_organ_share = OTHER_ORGAN_SHARE if task.learnt_from_slides else OTHER_ORGAN_SHARE_OF_TILES
     clean, findings = [], []
     for replay, look in zip(replays, looks, strict=True):
         if look.finding_log_odds is not None and replay.sample.term in task.negatives:
@@ -57,7 +60,7 @@ def measure_limits(task: Task, replays: Sequence[Replay]) -> Limits:
     return Limits(
         least_sharpness=0 if replays[0].sample.features else np.quantile(sharpness, BLURRED_SHARE),
         # Under 1 only where tasks share an organ, or the organs are hard to tell apart.
-        least_organ_over_chance=min(float(np.quantile(organ_shares, OTHER_ORGAN_SHARE)), 0.999),
+        least_organ_over_chance=min(float(np.quantile(organ_shares, other_organ_share)), 0.999),
         usual_distance=usual,
         largest_distance=largest,
         focus=focus,
