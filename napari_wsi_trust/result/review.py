@@ -47,15 +47,15 @@ class _Stored(BaseModel):
     regions: list[_StoredRegion]
 
 
-def load_review(slide: Path) -> Review:
+def load_review(slide: Path, slide_fingerprint: str | None = None) -> Review:
     """Empty if there is none."""
-    path = _path_for(fingerprint(slide))
+    path = _path_for(slide_fingerprint or fingerprint(slide))
     if not path.exists():
         return Review()
     saved = read_review_file(path)
     if not saved.slide.exists():
         with suppress(OSError):  # Noting where the slide has moved to must not cost the reading.
-            save_review(slide, saved.review)
+            save_review(slide, saved.review, slide_fingerprint=saved.fingerprint)
     return saved.review
 
 
@@ -65,9 +65,21 @@ def review_by_fingerprint(slide_fingerprint: str) -> Review:
     return read_review_file(path).review if path.exists() else Review()
 
 
-def save_review(slide: Path, review: Review, *, mpp: float | None = None) -> None:
+def reviewed_mpp(slide_fingerprint: str) -> float | None:
+    with suppress(TrustError, OSError):  # The dock reports a review that cannot be read.
+        return read_review_file(_path_for(slide_fingerprint)).mpp
+    return None
+
+
+def review_stamp(slide_fingerprint: str) -> tuple[int, int] | None:
+    """It changes whenever the review is saved."""
+    path = _path_for(slide_fingerprint)
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
+
+
+def save_review(slide: Path, review: Review, *, mpp: float | None = None, slide_fingerprint: str | None = None) -> None:
     """Give `mpp`, the scale in use, so that an image which states none can be trained on."""
-    path = _path_for(fingerprint(slide))
+    path = _path_for(slide_fingerprint or fingerprint(slide))
     earlier = read_review_file(path) if path.exists() else None  # Raises for one that must not be replaced.
     regions = [{"label": each.label, "geometry": shapely.geometry.mapping(each.geometry)} for each in review.regions]
     content = {

@@ -24,7 +24,7 @@ from napari_wsi_trust.viewer.map_chooser import MapChooser
 from napari_wsi_trust.viewer.reader import read, result_on_slide
 from napari_wsi_trust.viewer.readout import Readout
 from napari_wsi_trust.viewer.record import Record
-from napari_wsi_trust.viewer.settings import Settings
+from napari_wsi_trust.viewer.settings import GUESS, Settings
 from napari_wsi_trust.viewer.stage import Stage
 from napari_wsi_trust.viewer.verdict_panel import VerdictPanel
 from napari_wsi_trust.viewer.view_tools import ViewTools
@@ -160,7 +160,11 @@ class AnalyzeDock(QWidget):
             self._show_update(Update("Analysing again" if subject.result else "Loading the model"))
 
     def _analyze_again(self) -> None:
-        if self.result or self._running:
+        if self.result and not self._running and self.result.model != self.settings.model.value.resolve().name:
+            advice = f"This verdict is from the model {self.result.model}; choose a model in Settings, then Analyze."
+            self.message.say(advice, is_problem=True)
+            self._refresh()
+        elif self.result or self._running:
             self.analyze()
 
     def stop(self) -> None:
@@ -207,8 +211,8 @@ class AnalyzeDock(QWidget):
         self.message.say(
             "Open a slide." if not subject else "" if subject.result else "Choose the organ, then click Analyze."
         )
-        if subject and subject.result and not subject.result.task_was_guessed:
-            self.settings.choose_task(subject.result.task)
+        if subject and subject.result:
+            self.settings.choose_task(GUESS if subject.result.task_was_guessed else subject.result.task)
         if subject and subject.missing:
             self.message.say(subject.missing, is_problem=True)
         elif subject and subject.mpp is None:

@@ -12,8 +12,9 @@ from PIL import Image
 
 from napari_wsi_trust.errors import ScaleError
 from napari_wsi_trust.result.maps import OVERLAY_OPACITY, PATCH_COLOUR, overlays
-from napari_wsi_trust.result.review import Review
+from napari_wsi_trust.result.review import Review, reviewed_mpp
 from napari_wsi_trust.result.types import Findings, Result
+from napari_wsi_trust.slide.formats import fingerprint
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope
 from napari_wsi_trust.slide.slide import Pixels, Slide
@@ -44,15 +45,20 @@ class Subject:
     review: Review | None = None
     #: For the next analysis.
     scope: Scope = field(init=False)
+    #: Of the file as it was opened. A rescan may take its name meanwhile.
+    fingerprint: str = field(init=False)
 
     def __post_init__(self) -> None:
         self.scope = self.result.slide.scope if self.result else WHOLE_SLIDE
+        self.fingerprint = self.result.slide.fingerprint if self.result else fingerprint(self.path)
 
     @classmethod
     def of(cls, slide: Slide) -> "Subject":
+        """At the scale that it was reviewed at, or else its own."""
+        subject = cls(slide.path.resolve(), slide.bounds, None)
         with suppress(ScaleError):
-            return cls(slide.path.resolve(), slide.bounds, slide.mpp())
-        return cls(slide.path.resolve(), slide.bounds, None)
+            subject.mpp = slide.mpp(reviewed_mpp(subject.fingerprint))
+        return subject
 
     def pictures(self, boxes: Sequence[Box], longest_px: int) -> list[Pixels]:
         """Of boxes within `bounds`."""

@@ -4,7 +4,8 @@ from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QComboBox, QLabel, QListWidget, QPlainTextEdit, QSizePolicy, QWidget
 
 from napari_wsi_trust.annotations.regions import Region
-from napari_wsi_trust.result.review import Review, load_review, save_review
+from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.result.review import Review, load_review, review_stamp, save_review
 from napari_wsi_trust.result.types import Result
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.viewer.annotation_files import AnnotationFiles
@@ -22,6 +23,7 @@ class Record(QWidget):
         super().__init__()
         self._stage, self._lens, self._files, self._notice = stage, lens, files, notice
         self._offered: str | None = None
+        self._stamp: tuple[int, int] | None = None
         self.sketch, self.saved = Sketch(stage, "my regions", "#003cc8"), Notice()
         self.term, self.region_term = _term_box(), _term_box()
         self.accept = button("Accept model's", lambda: self.term.setEditText(self._offered))
@@ -50,6 +52,7 @@ class Record(QWidget):
         self.regions.itemClicked.connect(self._fly)
         self.sketch.changed.connect(self._follow_sketch)
         self.sketch.picked.connect(self.regions.setCurrentRow)
+        stage.rescaled.connect(self._save_scale)
         stage.subject_changed.connect(self._show_subject)
         self._show_subject()
 
@@ -75,7 +78,8 @@ class Record(QWidget):
         if subject and not subject.missing:
             subject.review = None  # Read anew, since the same slide may be open twice.
             with self.saved.reporting():
-                subject.review = load_review(subject.path)
+                subject.review = load_review(subject.path, subject.fingerprint)
+                self._stamp = review_stamp(subject.fingerprint)
         review = subject.review if subject else None
         self.setEnabled(review is not None)
         review = review or Review()
@@ -87,13 +91,20 @@ class Record(QWidget):
         self.regions.clear()
         self._list_regions()
 
+    def _save_scale(self) -> None:
+        if self._stamp:  # Only a slide that has a review.
+            self._save()
+
     def _save(self) -> None:
         subject = self._stage.subject
         if subject and subject.review:
             regions = tuple(region for region in self.sketch.regions if not region.geometry.is_empty)
             subject.review = Review(self.term.currentText().strip() or None, self.note.toPlainText(), regions)
             with self.saved.reporting():
-                save_review(subject.path, subject.review, mpp=subject.mpp)
+                if review_stamp(subject.fingerprint) != self._stamp:
+                    raise TrustError("This review was changed in another window; close the slide and open it again.")
+                save_review(subject.path, subject.review, mpp=subject.mpp, slide_fingerprint=subject.fingerprint)
+                self._stamp = review_stamp(subject.fingerprint)
                 self.saved.say("Saved.")
             if self.saved.text() != "Saved.":  # The tab may be out of sight.
                 self._notice.say(f"Your edit is not saved. {self.saved.text()}", is_problem=True)

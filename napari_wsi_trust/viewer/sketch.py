@@ -74,7 +74,10 @@ class Sketch(QObject):
             layer.mode, layer.selected_data = "pan_zoom", set()
 
     def _in_hand(self) -> Shapes:
-        layer = self._fill_layer() if self.layer is None else self.layer
+        if (layer := self.layer) is None:
+            self.change(self.regions)  # A shape that crossed itself comes back as several.
+            layer = self.layer
+            assert layer is not None
         self._stage.hide_markings(False)
         layer.visible, layer.selected_data, self._stage.viewer.layers.selection.active = True, set(), layer
         return layer
@@ -108,9 +111,12 @@ class Sketch(QObject):
             self._is_writing = False
 
     def _follow_edit(self, event: Any) -> None:
-        if event.action == "removed" and not self._is_writing:
+        # Removing a triangle's corner removes the triangle, and napari calls that a change.
+        is_fewer = event.action == "changed" and len(event.source.data) < len(self.regions)
+        if (event.action == "removed" or is_fewer) and not self._is_writing:
             for index in sorted(event.data_indices, reverse=True):
                 del self.regions[index : index + 1], self._vertices[index : index + 1]
+            self._write_labels()
             self.changed.emit()
         if event.action in ("added", "changed", "removed"):
             self._read_shapes()

@@ -33,7 +33,7 @@ EDGE_SCREEN_PX = 3
 
 
 class Stage(QObject):
-    """The current slide is the one last opened or selected. Only it is visible, and only it has overlays."""
+    """The current slide is the one last opened, selected or shown. Only it is visible, and only it has overlays."""
 
     subject_changed = Signal()
     rescaled = Signal()
@@ -75,7 +75,8 @@ class Stage(QObject):
     def release(self) -> None:
         layers = self.viewer.layers
         self.hide_markings(False)
-        for event, slot in [*self._connections, *((layer.events.visible, self._follow_eye) for layer in layers)]:
+        eyes = [(layer.events.visible, slot) for layer in layers for slot in (self._follow_eye, self._follow_soon)]
+        for event, slot in [*self._connections, *eyes]:
             event.disconnect(slot)
         for timer in (self._soon, self._next_layer, self._after_zoom):
             timer.stop()
@@ -98,6 +99,10 @@ class Stage(QObject):
     def follow_viewer(self) -> None:
         slides = {subject: layer for layer in self.viewer.layers if (subject := _subject_of(layer))}
         new = [subject for subject in slides if subject not in self._known]
+        for subject, layer in slides.items():
+            layer.events.visible.connect(self._follow_soon)
+            if layer.visible and subject in self._known and subject is not self.subject:
+                self.viewer.layers.selection.active = layer  # The user opened its eye.
         selected = [subject for subject, layer in slides.items() if layer == self.viewer.layers.selection.active]
         kept = [self.subject] if self.subject in slides else list(slides)
         subject = next(reversed(new or selected or kept), None)

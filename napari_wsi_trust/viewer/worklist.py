@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QDockWidget, QFileDialog, QLineEdit, QMainWindow, QSh
 from napari_wsi_trust.analysis.effort import Effort
 from napari_wsi_trust.errors import ScaleError
 from napari_wsi_trust.viewer.command_dock import CommandDock
+from napari_wsi_trust.viewer.reader import read
 from napari_wsi_trust.viewer.widgets import button, column, row
 from napari_wsi_trust.viewer.worklist_cases import FAILED, WAITING, Case, Choices, Worklist
 from napari_wsi_trust.viewer.worklist_table import CaseTable
@@ -87,10 +88,13 @@ class WorklistDock(CommandDock):
     def take_line(self, line: str, *, is_output: bool) -> None:
         if not is_output:
             self._last_error = line
-        elif self.worklist:
+            return
+        summary = json.loads(line)
+        # A DICOM folder may hold other inputs, which get lines too.
+        if self.worklist and self._given and Path(summary["path"]) == self._queue[0].path.resolve():
             self._given -= 1
             self.progress.setValue(self.progress.value() + 1)
-            self.worklist.record(self._queue.pop(0), json.loads(line))
+            self.worklist.record(self._queue.pop(0), summary)
             self._say_state()
             self.refresh()
 
@@ -147,7 +151,9 @@ class WorklistDock(CommandDock):
         if dock.stage.subject and dock.stage.subject.path in {each.path.resolve() for each in self.worklist.cases}:
             dock.stage.remove_slide()
         self._shown = case
-        dock.open(self.worklist.file_to_open(case))
+        self._say_state()
+        with self.message.reporting():
+            dock.stage.add(read(self.worklist.file_to_open(case)))
         self.refresh()
 
     def _ask_for_folder(self) -> None:

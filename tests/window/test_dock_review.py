@@ -1,6 +1,8 @@
 """Inspecting, challenging and recording a verdict, with the mouse and keys."""
 
 import json
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,7 +18,7 @@ from napari_wsi_trust import SAMPLE_SLIDE
 from napari_wsi_trust.annotations.read import read_regions
 from napari_wsi_trust.annotations.regions import Region
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.result.review import Review, load_review
+from napari_wsi_trust.result.review import Review, load_review, save_review
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.slide.scope import WHOLE_SLIDE
 from napari_wsi_trust.viewer.layers import SUBJECT
@@ -305,3 +307,62 @@ def test_no_edit_lands_on_another_slide_or_is_lost_to_a_second_copy(qtbot, desk,
     dock.stage.remove_slide()
     qtbot.waitUntil(lambda: first.visible)
     assert load_review(other) == Review(None, "a note", (region,))
+
+
+def test_terms_stay_with_their_regions_when_a_shape_goes_or_crosses_itself(qtbot, desk, tmp_path):
+    viewer, dock = desk
+    dock.open(path := write_svs(tmp_path / "a.svs", dermis(610, 600)))
+    regions = tuple(Region(shapely.box(x, 5, x + 50, 50), term) for x, term in ((5, "a"), (105, "b"), (205, "c")))
+    dock.record.sketch.change(regions)
+    layer = viewer.layers["my regions"]
+    with layer.events.data.blocker(), layer.events.features.blocker():
+        layer.selected_data = {0}
+        layer.remove_selected()
+    layer.events.data(value=layer.data, action="changed", data_indices=(0,), vertex_indices=((0,),))
+    assert load_review(path).regions == regions[1:]
+
+    layer.add_polygons([[[200, 0], [300, 100], [200, 100], [300, 0]]])
+    viewer.layers.remove(layer)
+    dock.record.sketch.draw()
+    viewer.layers["my regions"].add_rectangles([[[400, 400], [450, 450]]])
+    assert [region.label for region in load_review(path).regions] == ["b", "c", None, None, None]
+
+
+def test_a_review_keeps_its_scale_and_its_slide_and_is_not_saved_over_another_windows(qtbot, desk, tmp_path):
+    viewer, dock = desk
+    dock.open(path := write_svs(tmp_path / "a.svs", dermis(620, 600)))
+    dock.record.note.setPlainText("first")
+    dock.stage.set_scale(0.3)
+    viewer.layers.clear()
+    dock.open(path)
+    assert dock.stage.subject.mpp == 0.3
+
+    original = shutil.copy(path, tmp_path / "original.svs")
+    write_svs(tmp_path / "rescan.svs", dermis(630, 600)).replace(path)
+    dock.record.note.setPlainText("second")
+    assert (load_review(original).note, load_review(path)) == ("second", Review())
+
+    save_review(original, Review(note="from elsewhere"))
+    dock.record.note.setPlainText("third")
+    assert "changed in another window" in dock.message.text()
+    assert load_review(original).note == "from elsewhere"
+
+
+def test_showing_another_slide_makes_it_the_current_one(qtbot, desk, tmp_path):
+    _, dock = desk
+    layers = []
+    for path in (SAMPLE_SLIDE, write_svs(tmp_path / "a.svs", dermis(600, 600))):
+        dock.open(path)
+        layers.append(dock.stage.slide_layer())
+    layers[0].visible = True
+    qtbot.waitUntil(lambda: dock.stage.subject is layers[0].metadata[SUBJECT])
+    assert not layers[1].visible
+
+
+def test_a_strike_never_switches_the_model_unasked(qtbot, analysed):
+    _, dock = analysed
+    foreign = dock.stage.subject.result = replace(dock.result, model="another")
+    dock.gallery.step(1)
+    dock.challenge.strike_patch.click()
+    assert (dock.result is foreign, dock.client.is_busy) == (True, False)
+    assert "from the model another" in dock.message.text()
