@@ -19,7 +19,7 @@ BOUND_CONFIDENCE = 0.9
 BLURRED_SHARE, UNUSUAL_SHARE, TOO_DISTANT_SHARE, OTHER_ORGAN_SHARE = 0.02, 0.1, 0.03, 0.005
 # A single tile is often taken for another organ's, and a limit that let those pass would let any organ pass.
 OTHER_ORGAN_SHARE_OF_TILES = 0.25
-# Tiles, or a handful of slides, say little about how far real slides spread.
+# A handful of cases says little about how far others spread.
 DISTANCE_MARGIN, LEAST_CASES_WITHOUT_MARGIN = 1.25, 45
 SIZE_MARGIN = 4
 LEAST_CASES_FOR_TEMPERATURE = 20
@@ -41,7 +41,7 @@ def measure_limits(task: Task, replays: Sequence[Replay]) -> Limits:
     looks = [replay.looks[-1] for replay in replays]
     distances = [max(look.distance for look in replay.looks) for replay in replays]
     organ_shares = [min(look.organ_over_chance for look in replay.looks) for replay in replays]
-    has_margin = not task.learnt_from_slides or len(replays) < LEAST_CASES_WITHOUT_MARGIN
+    has_margin = len(replays) < LEAST_CASES_WITHOUT_MARGIN
     usual, largest = np.quantile(distances, [1 - UNUSUAL_SHARE, 1 - TOO_DISTANT_SHARE]) * DISTANCE_MARGIN**has_margin
     other_organ_share = OTHER_ORGAN_SHARE if task.learnt_from_slides else OTHER_ORGAN_SHARE_OF_TILES
     clean, findings = [], []
