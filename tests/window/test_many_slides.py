@@ -131,3 +131,13 @@ def test_regions_train_a_model_that_the_analyze_dock_takes_up(qtbot, window, cho
     finish(qtbot, dock)
     assert "No model was trained" in dock.message.text()
     assert "row 2: missing.svs does not exist" in dock.log.toPlainText()
+
+    for term, layer in (("dermis", dermis), ("epidermis", epidermis)):
+        save_review(write_tiff(tmp_path / f"{term}.tiff", layer(1100, 200), mpp=1), Review(term))
+    write_sheet(tmp_path / "cohort.csv", [["slide", "term"], ["dermis", "dermis"], ["epidermis", "epidermis"]])
+    for source, model in ((SHEET, "Skin-2"), (SHEET - 1, "Skin-3")):
+        dock.source.setCurrentIndex(source)
+        qtbot.waitUntil(lambda: dock.table.isHidden() or {"dermis", "epidermis"} == set(column(dock.table, 1)))
+        click(qtbot, dock.train_button)
+        finish(qtbot, dock)
+        assert analyze.settings.model.value.name == model
