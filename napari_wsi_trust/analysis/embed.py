@@ -5,6 +5,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import torch
 from tqdm import trange
 
 from napari_wsi_trust.analysis.feature_files import MAGNIFICATION_AT_1_MPP, FeatureBag, write_bag
@@ -13,7 +14,7 @@ from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import stem_of
 from napari_wsi_trust.nn.config import FeatureKind
 from napari_wsi_trust.nn.encoder import Encoder
-from napari_wsi_trust.nn.pooling import SUBSTANTIAL_AREA
+from napari_wsi_trust.nn.pooling import substantial
 from napari_wsi_trust.slide.formats import fingerprint
 from napari_wsi_trust.slide.slide import Slide
 
@@ -31,8 +32,7 @@ def embed_slide(path: Path, folder: Path, encoder: Encoder, tile_mpp: float, giv
                 raise TrustError(f"{out} is from another slide, scale or encoder; remove it, or choose another --out.")
             return out
         [source] = TissueFields(slide, mpp, (tile_mpp,), [encoder]).sources
-        area = source.field_tissue
-        fields = np.flatnonzero(area >= min(SUBSTANTIAL_AREA, area.max())).tolist()
+        fields = np.flatnonzero(substantial(torch.from_numpy(source.field_tissue)).numpy()).tolist()
         for start in trange(0, len(fields), source.batch_size, unit="batch", leave=False, disable=None):
             source.embed(fields[start : start + source.batch_size])
     if source.unreadable:

@@ -52,7 +52,7 @@ class TissueFields:
             )
         masks = memory or SlideMemory()
         usual = cached_tissue(slide, mpp) if cached else masks.tissue(slide, mpp)
-        found = usual if cached else masks.tissue(slide, mpp, scope.sensitivity)
+        found = usual if scope.sensitivity == WHOLE_SLIDE.sensitivity else masks.tissue(slide, mpp, scope.sensitivity)
         self.scope, self.mask = scope, scope.applied_to(found)
         # A lower sensitivity leaves tissue out as surely as an outline does.
         whole = usual.mask | found.mask

@@ -12,7 +12,7 @@ from napari_wsi_trust.analysis.bag_reading import require_match
 from napari_wsi_trust.analysis.batch import write_table
 from napari_wsi_trust.analysis.pipeline import Analyzer
 from napari_wsi_trust.errors import TrustError, explain
-from napari_wsi_trust.files import atomic
+from napari_wsi_trust.files import write_text
 from napari_wsi_trust.nn.config import ModelConfig
 from napari_wsi_trust.nn.model import Model, load_model
 from napari_wsi_trust.slide.scale import magnification_label
@@ -74,10 +74,8 @@ class Evaluation:
 
     def write(self, folder: Path, seed: int) -> dict[str, Any]:
         figures = self.figures(seed)
-        texts = {"metrics.json": json.dumps(figures, indent=1, allow_nan=False), "report.html": report_page(figures)}
-        for name, text in texts.items():
-            with atomic(folder / name) as scratch:
-                scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+        write_text(folder / "report.html", report_page(figures))
+        write_text(folder / "metrics.json", json.dumps(figures, indent=1, allow_nan=False))
         write_table(CASE_COLUMNS, map(self._row, self.outcomes), folder / "cases.csv")
         return figures
 
