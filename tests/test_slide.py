@@ -75,7 +75,7 @@ def test_lazy_levels_index_like_arrays(square_slide, rows, cols):
 
 
 def test_a_pyramid_halves_and_reads_nothing_until_asked(square_slide, monkeypatch):
-    monkeypatch.setattr(square_slide, "read", None)
+    monkeypatch.setattr(square_slide, "glance", None)
     assert [level[:, :, :].shape for level in pyramid(square_slide)] == [
         (2051, 3001, 3),
         (1026, 1501, 3),
@@ -126,3 +126,13 @@ def test_a_long_thin_slide_gets_levels_down_to_one_that_fits_a_texture(tmp_path)
         smallest = np.asarray(pyramid(slide)[-1])
     assert smallest.shape == (1, 625, 3)
     assert not smallest.any()
+
+
+def test_tiles_are_decoded_once_and_the_oldest_are_forgotten(square_slide, monkeypatch):
+    monkeypatch.setattr("napari_wsi_trust.viewer.tiles.KEPT_TILES", 4)
+    level, decoded, glance = pyramid(square_slide)[0], [], square_slide.glance
+    monkeypatch.setattr(square_slide, "glance", lambda box, *size: decoded.append(box) or glance(box, *size))
+    for rows, cols, count in ((300, 300, 4), (512, 10, 4), (10, 600, 5), (512, 512, 6)):
+        pixels = np.asarray(level[:rows, :cols])
+        assert len(decoded) == count
+        assert np.array_equal(pixels, square_slide.read(Box(0, 0, cols, rows), cols, rows))

@@ -64,7 +64,23 @@ class Slide:
                 return self._read_level(self._level(step_px / FIELD_OVERSAMPLING), box, width_px, height_px, None)
         return self._read_level(self._level(step_px), box, width_px, height_px, damage)
 
-    def _read_level(self, level: Level, box: Box, width_px: int, height_px: int, damage: list[Box] | None) -> Pixels:
+    def glance(self, box: Box, width_px: int, height_px: int) -> Pixels:
+        """As `read`, but for the screen: as fast as the file allows, and with damage left blank."""
+        step_px = max(box.width / width_px, box.height / height_px)
+        level = self._level(step_px)
+        is_at_scale = step_px <= level.downsample * DOWNSAMPLE_TOLERANCE
+        method = Image.Resampling.NEAREST if is_at_scale else Image.Resampling.BOX
+        return self._read_level(level, box, width_px, height_px, [], method)
+
+    def _read_level(
+        self,
+        level: Level,
+        box: Box,
+        width_px: int,
+        height_px: int,
+        damage: list[Box] | None,
+        method: Image.Resampling = Image.Resampling.BICUBIC,
+    ) -> Pixels:
         step_x, step_y = box.width / width_px, box.height / height_px
         piece_px = max(int(LARGEST_READ_PX * level.downsample / max(step_x, step_y)), 1)
         pixels = np.empty((height_px, width_px, 3), np.uint8)
@@ -72,7 +88,7 @@ class Slide:
             target = pixels[top : top + piece_px, left : left + piece_px]
             rows, cols = target.shape[:2]
             piece = Box(box.x + left * step_x, box.y + top * step_y, cols * step_x, rows * step_y)
-            image = self._resample(piece, level, (cols, rows), damage)
+            image = self._resample(piece, level, (cols, rows), damage, method)
             target[:] = np.asarray(self._to_srgb.apply(image) if self._to_srgb else image)
         return pixels
 
@@ -81,7 +97,9 @@ class Slide:
         finest, *coarser = self._source.levels
         return next((each for each in reversed(coarser) if each.downsample <= step_px * DOWNSAMPLE_TOLERANCE), finest)
 
-    def _resample(self, box: Box, level: Level, size_px: tuple[int, int], damage: list[Box] | None) -> Image.Image:
+    def _resample(
+        self, box: Box, level: Level, size_px: tuple[int, int], damage: list[Box] | None, method: Image.Resampling
+    ) -> Image.Image:
         left, top, right, bottom = (edge / level.downsample for edge in (box.x, box.y, box.right, box.bottom))
         if level.downsample > 1:
             right = _short_of_rounding(left, right, level.size_px[0])
@@ -95,7 +113,7 @@ class Slide:
             if damage is None:
                 raise TrustError(f"{self.path.name} cannot be decoded ({error}); copy or export it again.") from error
             region = self._salvage(level, *whole, damage)
-        return region.resize(size_px, Image.Resampling.BICUBIC, (left - col, top - row, right - col, bottom - row))
+        return region.resize(size_px, method, (left - col, top - row, right - col, bottom - row))
 
     def _opaque(self, region: Image.Image) -> Image.Image:
         if region.mode == "RGB":

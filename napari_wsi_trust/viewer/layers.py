@@ -75,9 +75,7 @@ class Subject:
                 for crop, (width, height) in zip(crops, sizes, strict=True)
             ]
         with Slide(self.path) as slide:
-            return [
-                slide.read(box, width, height, damage=[]) for box, (width, height) in zip(boxes, sizes, strict=True)
-            ]
+            return [slide.glance(box, width, height) for box, (width, height) in zip(boxes, sizes, strict=True)]
 
 
 def world_point(x: float, y: float, mpp: float | None) -> tuple[float, float]:

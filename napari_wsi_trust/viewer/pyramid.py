@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.slide.slide import Pixels, Slide
+from napari_wsi_trust.viewer.tiles import TILE_PX, TiledLevel
 
 SMALLEST_LEVEL_PX = 1024
 
@@ -16,14 +16,14 @@ SMALLEST_LEVEL_PX = 1024
 class LazyPixels:
     """Some rows and columns of one level. Slicing narrows them, and only making an array reads pixels."""
 
-    slide: Slide
-    step_y_px: float
-    step_x_px: float
+    level: TiledLevel
     rows: range
     cols: range
 
     dtype = np.dtype(np.uint8)
     ndim = 3
+    #: napari asks for whole chunks, and so for nothing while a small move stays within them.
+    chunks = (TILE_PX, TILE_PX, 3)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -43,11 +43,7 @@ class LazyPixels:
         return view if is_whole else np.asarray(view)[remainder]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Pixels:
-        if not self.size:
-            return np.empty(self.shape, self.dtype)
-        width, height = len(self.cols), len(self.rows)
-        x, y = self.cols.start * self.step_x_px, self.rows.start * self.step_y_px
-        return self.slide.read(Box(x, y, width * self.step_x_px, height * self.step_y_px), width, height, damage=[])
+        return self.level.read(self.rows, self.cols) if self.size else np.empty(self.shape, self.dtype)
 
     def __deepcopy__(self, _memo: object) -> Self:
         return self  # napari copies a layer's data to duplicate it; a slide handle cannot be copied.
@@ -70,6 +66,4 @@ def pyramid(slide: Slide) -> list[LazyPixels]:
     """
     halvings = max(math.ceil(math.log2(max(slide.width, slide.height) / SMALLEST_LEVEL_PX)), 0)
     shapes = [(math.ceil(slide.height / 2**level), math.ceil(slide.width / 2**level)) for level in range(halvings + 1)]
-    return [
-        LazyPixels(slide, slide.height / rows, slide.width / cols, range(rows), range(cols)) for rows, cols in shapes
-    ]
+    return [LazyPixels(TiledLevel(slide, rows, cols), range(rows), range(cols)) for rows, cols in shapes]
