@@ -30,7 +30,7 @@ def file_key(path: Path) -> tuple[str, int]:
 
 
 def encoder_key(encoder: Encoder) -> tuple[object, ...]:
-    return encoder.spec.model_dump_json(), encoder.precision, encoder.rolls_out
+    return encoder.spec.model_dump_json(), encoder.arithmetic, encoder.rolls_out
 
 
 def read_tensors(path: Path) -> dict[str, Tensor] | None:

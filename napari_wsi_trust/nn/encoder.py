@@ -8,12 +8,14 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from napari_wsi_trust.nn import backbone
+from napari_wsi_trust.nn import backbone, int8, int8_vit
 from napari_wsi_trust.nn.config import EncoderSpec
 from napari_wsi_trust.nn.devices import best_precision, choose_device
 from napari_wsi_trust.nn.download import DownloadProgress
 from napari_wsi_trust.nn.pooling import area_pooled
+from napari_wsi_trust.nn.presets import DINOV2
 from napari_wsi_trust.nn.rollout import rollout
+from napari_wsi_trust.nn.streams import on_each_core
 
 
 class Embedding(NamedTuple):
@@ -33,19 +35,40 @@ class _Tokens(nn.Module):
 
 
 class Encoder:
-    def __init__(self, spec: EncoderSpec, device: str = "auto", on_download: DownloadProgress | None = None) -> None:
+    def __init__(
+        self,
+        spec: EncoderSpec,
+        device: str = "auto",
+        on_download: DownloadProgress | None = None,
+        *,
+        exact: bool = False,
+    ) -> None:
+        """It runs in the fastest arithmetic that keeps its features, or if `exact` in float32."""
         self.spec = spec
         self.device, self.device_name = choose_device(device)
-        self.precision = best_precision(self.device)
-        self.network: Any = backbone.load(spec, on_download).to(self.device, self.precision)
+        self.precision = torch.float32 if exact else best_precision(self.device)
         self._mean, self._std = (255 * torch.tensor(values, device=self.device) for values in (spec.mean, spec.std))
         self.is_tuned = self.rolls_out = False
+        network = backbone.load(spec, on_download)
+        self._int8: Any = None
+        # Which layers bear integers was measured on these weights, and holds for no others.
+        if not exact and spec == DINOV2 and self.device.type == "cpu" and int8.is_exact_here():
+            examples = self._normalised(int8_vit.sample_fields(spec.field_px))
+            self._int8 = int8_vit.quantised(network, examples, self.precision)
+            self._int8_class_token = int8_vit.class_token_only(self._int8)
+        self.network: Any = network.to(self.device, self.precision)
+
+    @property
+    def arithmetic(self) -> str:
+        """What `embed` computes in."""
+        return ("int8 and " if self._int8 else "") + str(self.precision).removeprefix("torch.")
 
     def variant(self, tuned: Mapping[str, Tensor], *, rolls_out: bool) -> Self:
         """One rung's encoder. It shares all weights with this one but those in `tuned`."""
         other = copy.copy(self)
         other.is_tuned, other.rolls_out = bool(tuned), rolls_out
         if tuned or rolls_out:
+            other._int8 = None
             shared = {id(weight): weight for name, weight in self.network.named_parameters() if name not in tuned}
             other.network = copy.deepcopy(self.network, shared)
             other.network.load_state_dict(tuned, strict=False)
@@ -59,7 +82,13 @@ class Encoder:
     @torch.no_grad()
     def embed(self, pixels: Tensor, token_tissue: Tensor, cells_per_side: int) -> Embedding:
         """As `forward`, with the features in half precision."""
-        cells, reach = self.forward(pixels, token_tissue, cells_per_side)
+        if self._int8:
+            network = self._int8_class_token if cells_per_side == 1 else self._int8
+            output = torch.cat(on_each_core(network.forward_features, torch.split(self._normalised(pixels), 1)))
+            cells = self._cells(output, token_tissue, cells_per_side)
+            reach = torch.ones(cells.shape[:2])
+        else:
+            cells, reach = self.forward(pixels, token_tissue, cells_per_side)
         return Embedding(cells.half().contiguous(), reach.contiguous())
 
     def forward(
@@ -70,7 +99,7 @@ class Encoder:
         A cell is the mean of its tokens by that share, so glass and padding do not dilute it. The weights in
         `tuning` stand in for the network's own, and get the gradients.
         """
-        normalised = ((pixels.to(self.device) - self._mean) / self._std).permute(0, 3, 1, 2).to(self.precision)
+        normalised = self._normalised(pixels).to(self.precision)
         attentions: list[Tensor] = []
         with ExitStack() as hooks:
             for block in self.network.blocks if self.rolls_out else ():
@@ -80,14 +109,19 @@ class Encoder:
                 )
             weights = {f"network.{name}": weight.to(self.precision) for name, weight in (tuning or {}).items()}
             output = torch.func.functional_call(_Tokens(self.network), weights, normalised)
-        if cells_per_side == 1:
-            cells = backbone.field_feature(self.network, output, self.spec).float()[:, None]
-        else:
-            tissue = token_tissue.to(self.device)[..., None]
-            weighted = area_pooled(backbone.token_grid(self.network, output).float() * tissue, cells_per_side)
-            cells = weighted / area_pooled(tissue, cells_per_side).clamp_min(1e-6)
+        cells = self._cells(output, token_tissue, cells_per_side)
         reach = torch.ones(cells.shape[:2])
         if attentions:
             by_token = backbone.token_grid(self.network, rollout([each.float() for each in attentions])[..., None])
             reach = area_pooled(by_token, cells_per_side).squeeze(-1)
         return Embedding(cells.cpu(), reach.cpu())
+
+    def _normalised(self, pixels: Tensor) -> Tensor:
+        return ((pixels.to(self.device) - self._mean) / self._std).permute(0, 3, 1, 2)
+
+    def _cells(self, output: Tensor, token_tissue: Tensor, cells_per_side: int) -> Tensor:
+        if cells_per_side == 1:
+            return backbone.field_feature(self.network, output, self.spec).float()[:, None]
+        tissue = token_tissue.to(self.device)[..., None]
+        weighted = area_pooled(backbone.token_grid(self.network, output).float() * tissue, cells_per_side)
+        return weighted / area_pooled(tissue, cells_per_side).clamp_min(1e-6)

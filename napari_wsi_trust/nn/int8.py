@@ -1,0 +1,75 @@
+"""A linear layer in 8-bit integers, on the oneDNN kernels that ship with torch."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+LARGEST_CODE, LARGEST_WEIGHT = 255, 127
+
+
+class Spread(NamedTuple):
+    """Of each channel of a layer's input."""
+
+    low: Tensor
+    high: Tensor
+    mean: Tensor
+    deviation: Tensor
+
+    @classmethod
+    def of(cls, values: Tensor) -> Self:
+        rows = values.flatten(0, -2)
+        mean = rows.mean(0)
+        return cls(rows.amin(0), rows.amax(0), mean, (rows - mean).square_().mean(0).sqrt())
+
+
+class Coding(NamedTuple):
+    """A byte stands for (byte - zero) * step. Being fixed, it never lets one input affect another."""
+
+    step: Tensor
+    zero: Tensor
+
+    @classmethod
+    def balanced(cls, spread: Spread, weight: Tensor) -> Self:
+        """A step for each channel, with room for inputs well beyond those seen."""
+        finest = (1.1 * (spread.high - spread.low) + 2 * spread.deviation) / LARGEST_CODE
+        # Steps are folded into the weights, so a fine one costs its weights precision. These even out both errors.
+        even = (spread.deviation / weight.norm(dim=0).clamp_min(1e-6)).sqrt().clamp_min(1e-6)
+        step = torch.maximum(finest, even * (finest / even).quantile(0.75))
+        return cls(step, (LARGEST_CODE - (spread.high + spread.low) / step) / 2)
+
+    def encode(self, values: Tensor) -> Tensor:
+        # Casts truncate, and torch's cast to bytes is several times faster by way of int16.
+        codes = torch.addcmul(self.zero + 0.5, values, 1 / self.step).clamp_(0, LARGEST_CODE)
+        return codes.to(torch.int16).to(torch.uint8)
+
+
+class Int8Linear:
+    def __init__(self, weight: Tensor, bias: Tensor, coding: Coding, mean: Tensor) -> None:
+        """It takes bytes in `coding`. The weights' rounding is made up for at the `mean` input."""
+        self.coding = coding
+        folded = weight * coding.step
+        self._scale = folded.abs().amax(1).clamp_min(1e-12) / LARGEST_WEIGHT
+        rounded = folded.div_(self._scale[:, None]).round_()
+        self._bias = bias + weight @ mean - self._scale * (rounded @ (mean / coding.step + coding.zero))
+        self._packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
+        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+
+    def __call__(self, codes: Tensor, out: torch.dtype | Coding = torch.float32, *, gelu: bool = False) -> Tensor:
+        """Given a coding, of one step and a whole zero, it returns bytes."""
+        coded = (float(out.step), int(out.zero), None) if isinstance(out, Coding) else (1.0, 0, out)
+        after: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
+        result: Tensor = torch.ops.onednn.qlinear_pointwise(
+            codes, 1.0, 0, self._packed, self._scale, self._zeros, self._bias, *coded, *after
+        )
+        return result
+
+
+def is_exact_here() -> bool:
+    """Without VNNI instructions, pairs of products are added in 16 bits and overflow."""
+    has_kernels = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    if not has_kernels or torch.cpu.get_capabilities().get("architecture") != "x86_64":
+        return False
+    ones, zeros = torch.ones(64), torch.zeros(64)
+    layer = Int8Linear(torch.ones(64, 64), zeros, Coding(ones, zeros), zeros)
+    return torch.allclose(layer(torch.full((64, 64), LARGEST_CODE, dtype=torch.uint8)), 64 * LARGEST_CODE * ones)

@@ -1,0 +1,118 @@
+"""The default encoder with its blocks in 8-bit integers. It is still a timm network, for inference on a CPU."""
+
+import copy
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from napari_wsi_trust.files import SAMPLE_SLIDE
+from napari_wsi_trust.nn.int8 import LARGEST_CODE, Coding, Int8Linear, Spread
+
+# A few of an MLP's neurons fire up to thirty times harder than the rest, and would set the step for all.
+LOUD_NEURONS = 16
+GELU_MINIMUM = -0.17
+# Over the loudest of the others that the sample slide brings out.
+HEADROOM = 1.3
+
+Spreads = dict[nn.Module, Spread]
+
+
+class Int8Attention:
+    def __init__(self, block: Any, spreads: Spreads, precision: torch.dtype) -> None:
+        self._norm, self._heads, self._precision = copy.deepcopy(block.norm1), block.attn.num_heads, precision
+        qkv, proj = block.attn.qkv, block.attn.proj
+        gain = torch.ones(qkv.out_features)
+        gain[: proj.in_features] = block.attn.scale
+        weight = qkv.weight * gain[:, None]
+        self._qkv = Int8Linear(weight, qkv.bias * gain, Coding.balanced(spreads[qkv], qkv.weight), spreads[qkv].mean)
+        # In integers, this small layer would double the error of the whole network.
+        self._proj_weight = (proj.weight * block.ls1.gamma[:, None]).to(precision)
+        self._proj_bias = (proj.bias * block.ls1.gamma).to(precision)
+
+    def __call__(self, tokens: Tensor, first: int | None) -> Tensor:
+        """The update of the `first` tokens, or of all."""
+        qkv = self._qkv(self._qkv.coding.encode(self._norm(tokens)), self._precision)
+        queries, keys, values = qkv.view(*qkv.shape[:2], 3, self._heads, -1).permute(2, 0, 3, 1, 4).contiguous()
+        # In bfloat16 this takes half the time of torch's fused attention.
+        mixed = (queries[:, :, :first] @ keys.mT).softmax(-1) @ values
+        return nn.functional.linear(mixed.transpose(1, 2).flatten(2), self._proj_weight, self._proj_bias)
+
+
+class Int8Mlp:
+    def __init__(self, block: Any, spreads: Spreads) -> None:
+        self._norm = copy.deepcopy(block.norm2)
+        fc1, fc2, gain = block.mlp.fc1, block.mlp.fc2, block.ls2.gamma
+        inputs, hidden = spreads[fc1], spreads[fc2]
+        loud, quiet = hidden.high.argsort(descending=True, stable=True).tensor_split([LOUD_NEURONS])
+        coding = Coding.balanced(inputs, fc1.weight)
+        self._loud_in, self._quiet_in = (
+            Int8Linear(fc1.weight[neurons], fc1.bias[neurons], coding, inputs.mean) for neurons in (loud, quiet)
+        )
+        weight, bias = fc2.weight * gain[:, None], fc2.bias * gain
+        self._loud_out = weight[:, loud]
+        step = (HEADROOM * hidden.high[quiet].max() - GELU_MINIMUM) / LARGEST_CODE
+        self._quiet_out = Int8Linear(
+            weight[:, quiet], bias, Coding(step, (-GELU_MINIMUM / step).ceil()), hidden.mean[quiet]
+        )
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        codes = self._quiet_in.coding.encode(self._norm(tokens))
+        update = self._quiet_out(self._quiet_in(codes, self._quiet_out.coding, gelu=True))
+        update.flatten(0, 1).addmm_(self._loud_in(codes, gelu=True).flatten(0, 1), self._loud_out.T)
+        return update
+
+
+class Block(nn.Module):
+    def __init__(self, attention: Int8Attention, mlp: Callable[[Tensor], Tensor], first: int | None = None) -> None:
+        super().__init__()
+        self.attention, self.mlp, self._first = attention, mlp, first
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        tokens = self.attention(tokens, self._first).float().add_(tokens[:, : self._first])
+        return tokens.add_(self.mlp(tokens))
+
+
+def sample_fields(side_px: int) -> Tensor:
+    """[fields, y, x, RGB]: the sample slide at three scales, one with glass. They set the range of every layer."""
+    with Image.open(SAMPLE_SLIDE) as sample:
+        glass = Image.new("RGB", (sample.width, sample.width), (245, 245, 245))
+        glass.paste(sample)
+    crops = glass, glass.crop((400, 300, 700, 600)), glass.crop((740, 500, 1200, 960))
+    return torch.from_numpy(np.stack([np.asarray(crop.resize((side_px, side_px))) for crop in crops]))
+
+
+def quantised(network: Any, examples: Tensor, precision: torch.dtype) -> Any:
+    """A copy of a float32 `network`, for inputs like `examples`. What is not in integers is mostly in `precision`."""
+    spreads: Spreads = {}
+    with ExitStack() as hooks:
+        for layer in network.blocks.modules():
+            if isinstance(layer, nn.Linear):
+                note = layer.register_forward_pre_hook(lambda layer, x: spreads.update({layer: Spread.of(x[0])}))
+                hooks.enter_context(note)
+        network.forward_features(examples)
+    # The first MLP alone, in integers, would bring some cells down to a cosine of 0.7.
+    mlps = [_float_mlp(network.blocks[0], precision)]
+    mlps += [Int8Mlp(block, spreads) for block in network.blocks[1:]]
+    attentions = [Int8Attention(block, spreads, precision) for block in network.blocks]
+    return _with_blocks(network, list(map(Block, attentions, mlps)))
+
+
+def class_token_only(network: Any) -> Any:
+    """A `quantised` network that spares its last block the other tokens."""
+    *earlier, last = network.blocks
+    return _with_blocks(network, [*earlier, Block(last.attention, last.mlp, first=1)])
+
+
+def _float_mlp(block: Any, precision: torch.dtype) -> Callable[[Tensor], Tensor]:
+    norm, mlp, gain = copy.deepcopy((block.norm2, block.mlp, block.ls2.gamma))
+    mlp.to(precision)
+    return lambda tokens: mlp(norm(tokens).to(precision)) * gain
+
+
+def _with_blocks(network: Any, blocks: list[Block]) -> Any:
+    return copy.deepcopy(network, {id(network.blocks): nn.Sequential(*blocks)})

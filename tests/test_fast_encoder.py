@@ -1,0 +1,65 @@
+"""The default encoder's faster arithmetic gives the features that float32 does."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from skimage import data
+
+from napari_wsi_trust.nn import int8
+from napari_wsi_trust.nn.encoder import Encoder
+from napari_wsi_trust.nn.presets import DINOV2
+from napari_wsi_trust.nn.streams import on_each_core
+
+needs_int8 = pytest.mark.skipif(not int8.is_exact_here(), reason="This CPU has no VNNI instructions.")
+
+
+@pytest.fixture(scope="module")
+def fast():
+    return Encoder(DINOV2, "cpu")
+
+
+@pytest.fixture(scope="module")
+def inputs():
+    """Unlike the sample that sets the ranges: an immunostain, bare glass and noise."""
+    noise = torch.randint(256, (224, 224, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    stain = torch.from_numpy(data.immunohistochemistry()[:224, :224])
+    return torch.stack([stain, torch.full_like(noise, 240), noise]), torch.ones(3, 16, 16)
+
+
+@pytest.mark.parametrize("cells_per_side", [1, 4])
+def test_features_are_close_to_those_in_float32(fast, inputs, cells_per_side):
+    exact = Encoder(DINOV2, "cpu", exact=True)
+    assert exact.arithmetic == "float32"
+    features = (encoder.embed(*inputs, cells_per_side).cells.float() for encoder in (fast, exact))
+    assert torch.cosine_similarity(*features, dim=-1).min() > 0.99
+
+
+@needs_int8
+def test_a_field_does_not_depend_on_its_batch(fast, inputs):
+    assert torch.equal(fast.embed(*(each[:1] for each in inputs), 4).cells[0], fast.embed(*inputs, 4).cells[0])
+
+
+@needs_int8
+def test_tuning_and_rollout_leave_the_integers_out(fast):
+    assert "int8" in fast.variant({}, rolls_out=False).arithmetic
+    assert "int8" not in fast.variant({}, rolls_out=True).arithmetic
+    assert "int8" not in fast.variant(fast.last_blocks(1), rolls_out=False).arithmetic
+
+
+def test_a_cpu_whose_integer_sums_overflow_is_noticed():
+    check = "from napari_wsi_trust.nn import int8; print(int8.is_exact_here())"
+    plain_avx2 = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    assert subprocess.check_output([sys.executable, "-c", check], env=plain_avx2, text=True).strip() == "False"
+
+
+def test_each_stream_has_one_thread_and_the_caller_keeps_its_own():
+    usual = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        results = on_each_core(lambda value: value + torch.get_num_threads(), torch.arange(5).unbind())
+        assert (results, torch.get_num_threads()) == ([1, 2, 3, 4, 5], 3)
+    finally:
+        torch.set_num_threads(usual)
