@@ -32,6 +32,12 @@ def _column(text: str) -> tuple[str, str]:
     return column.strip().lower(), heading
 
 
+def _address(text: str) -> str:
+    if not text.strip():  # As from an unset variable, for which Dask would look for a cluster of its own.
+        raise argparse.ArgumentTypeError("give the scheduler's address, such as tcp://HOST:8786")
+    return text.strip()
+
+
 def _add_cohort_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("cohort", type=Path, metavar="COHORT", help="a CSV or xlsx sheet with slide, task and term")
     add = command.add_argument_group("the sheet").add_argument
@@ -113,6 +119,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--mpp", type=float, help="µm per pixel, in place of what the files state")
     for command in (analyze, embed, train, evaluate):
         command.add_argument("--device", default="auto", help="auto (default), cpu, cuda or mps")
+        command.add_argument("--scheduler", type=_address, metavar="ADDRESS", help="use this Dask scheduler's workers")
     return parser
 
 

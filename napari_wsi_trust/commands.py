@@ -1,121 +1,62 @@
 """What each `wsi-trust` command does. Imports are local: the viewer must not load torch, nor the others Qt."""
 
-import json
 import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from tqdm import tqdm
-
-from napari_wsi_trust.analysis.batch import add_to_summary, failure, find_inputs, read_summary
+from napari_wsi_trust.analysis.batch import find_inputs, read_summary
 from napari_wsi_trust.analysis.effort import Effort
 from napari_wsi_trust.annotations.export import FORMATS, export, export_text
-from napari_wsi_trust.errors import TrustError, explain
+from napari_wsi_trust.cohorts.analyzing import Request, in_words
+from napari_wsi_trust.cohorts.jobs import run_jobs
+from napari_wsi_trust.cohorts.report import Report
+from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import SAMPLE_SLIDE, STARTER_MODEL, require_writable, write_text
 from napari_wsi_trust.nn.config import read_config
 from napari_wsi_trust.nn.ladder import parse_ladder
 from napari_wsi_trust.result.review import review_by_fingerprint
 from napari_wsi_trust.result.store import load_result
-from napari_wsi_trust.result.types import Result, Update
-from napari_wsi_trust.slide.formats import find_slides
-from napari_wsi_trust.wording import percent
 
 if TYPE_CHECKING:
-    from napari_wsi_trust.analysis.pipeline import Analyzer
     from napari_wsi_trust.training.cohort import Cohort
     from napari_wsi_trust.training.plan import Choices
 
 
-def _analyzer(model: Path, device: str) -> "Analyzer":
-    from napari_wsi_trust.analysis.pipeline import Analyzer
-    from napari_wsi_trust.nn.model import load_model
-
-    return Analyzer(load_model(model), device)
+def _inputs(options: Namespace, *, features: bool) -> list[Path]:
+    """Absolute, since a worker has a working folder of its own."""
+    return find_inputs([path.absolute() for path in options.inputs], features=features)
 
 
-def _failed(path: Path, error: Exception) -> dict[str, Any]:
-    """One bad input must not cost the others."""
-    if sys.flags.dev_mode:
-        raise error
-    print(explain(error), file=sys.stderr)
-    return failure(path, explain(error))
+def _require_usable(out: Path) -> None:
+    require_writable(out)
+    read_summary(out)
 
 
 def run_analyze(options: Namespace) -> int:
-    inputs = find_inputs(options.inputs)
-    try:
+    inputs, out = _inputs(options, features=True), options.out and options.out.absolute()
+    with Report(inputs, out, as_json=options.json, region=options.region) as report:
         if options.region and len(inputs) > 1:
             raise TrustError("A region belongs to one slide; give --region with one input at a time.")
-        if options.task is not None:
-            read_config(options.model).task_index(options.task)
+        config = read_config(options.model)
         if options.out:
-            require_writable(options.out)
-            read_summary(options.out)
-        analyzer = _analyzer(options.model, options.device)
-    except (TrustError, OSError) as error:
-        for path in inputs if options.json else []:
-            print(json.dumps(failure(path, explain(error))))
-        raise
-    summaries = []
-    for path in inputs:
-        summaries.append(_analyze_one(analyzer, path, options))
-        if options.out:
-            made_by = {"model": f"{analyzer.model.name} {analyzer.model.digest}", "region": options.region or ""}
-            add_to_summary(summaries[-1] | made_by, options.out)
-        if options.json:
-            print(json.dumps(summaries[-1]), flush=True)
-    return int(any(summary["status"] == "failed" for summary in summaries))
-
-
-def _analyze_one(analyzer: "Analyzer", path: Path, options: Namespace) -> dict[str, Any]:
-    try:
-        if path.is_dir() and not find_slides(path):
-            raise TrustError(f"The folder {path} holds no slides or images; check the path.")
-        effort = Effort.chosen(quick=options.quick, thorough=options.thorough)
-        result = _analyze_with_bar(analyzer, path, options.task, options.mpp, effort, options.site, options.region)
-        saved = {"result": export(result, options.out)[0].name} if options.out else {}
-    except Exception as error:
-        return _failed(path, error)
-    if not options.json:
-        print(_in_words(result), flush=True)
-    return result.summary() | saved
-
-
-def _analyze_with_bar(
-    analyzer: "Analyzer",
-    path: Path,
-    task: str | None,
-    mpp: float | None,
-    effort: Effort,
-    site: str | None = None,
-    region: Path | None = None,
-) -> Result:
-    with tqdm(unit="field", leave=False, disable=None) as bar:
-
-        def show(update: Update) -> None:
-            if update.total != bar.total:
-                bar.reset(update.total)
-            bar.set_description(update.stage, refresh=False)
-            bar.update(update.done - bar.n)
-
-        return analyzer.analyze(path, task, mpp, effort, site, show, region=region)
-
-
-def _in_words(result: Result) -> str:
-    return "\n".join(
-        [
-            f"{result.slide.path.name}: {result.headline} ({result.status})",
-            *(f"  - {reason}" for reason in result.reasons),
-            f"  {result.task}: "
-            + ", ".join(f"{term} {percent(share)}" for term, share in result.probabilities.items()),
-            f"  uncertainty {result.uncertainty:.2f}, conflict {result.conflict:.2f}",
-            f"  {result.seconds:.1f} s on {result.device}",
-        ]
-    )
+            _require_usable(options.out)
+        request = Request(
+            model=None if options.model == STARTER_MODEL else options.model.resolve(),
+            task=None if options.task is None else config.tasks[config.task_index(options.task)].name,
+            mpp=options.mpp,
+            effort=Effort.chosen(quick=options.quick, thorough=options.thorough),
+            site=options.site,
+            region=options.region and options.region.absolute(),
+            device=options.device,
+        )
+        with closing(run_jobs(request.jobs(inputs, out), options.scheduler, out)) as outcomes:
+            report.add(outcomes)
+    return report.exit_status
 
 
 def run_export(options: Namespace) -> int:
@@ -132,27 +73,19 @@ def run_export(options: Namespace) -> int:
 
 
 def run_embed(options: Namespace) -> int:
-    from napari_wsi_trust.analysis.embed import embed_slide
+    from napari_wsi_trust.cohorts.embedding import embedding_rounds
     from napari_wsi_trust.nn.backbone import resolve_encoder
-    from napari_wsi_trust.nn.encoder import Encoder
 
     tile_mpps = parse_ladder(options.tile_mpp.replace(",", "."))
     if tile_mpps == "thumbnail":
         raise TrustError("--tile-mpp is a scale in µm per pixel, such as 0.5.")
-    require_writable(options.out)
-    read_summary(options.out)
-    encoder, summaries = Encoder(resolve_encoder(options.encoder), options.device), []
-    for path in find_inputs(options.inputs, features=False):
-        try:
-            written = embed_slide(path, options.out, encoder, tile_mpps[0], options.mpp)
-            print(written, flush=True)
-            summaries.append(
-                {"slide": path.name, "path": str(path.resolve()), "status": "done", "result": written.name}
-            )
-        except Exception as error:
-            summaries.append(_failed(path, error))
-        add_to_summary(summaries[-1], options.out)
-    return int(any(summary["status"] == "failed" for summary in summaries))
+    _require_usable(options.out)
+    inputs, out, spec = _inputs(options, features=False), options.out.absolute(), resolve_encoder(options.encoder)
+    with Report(inputs, out) as report:
+        for jobs in embedding_rounds(inputs, out, spec, tile_mpps[0], options.mpp, options.device):
+            with closing(run_jobs(jobs, options.scheduler, out)) as outcomes:
+                report.add(outcomes)
+    return report.exit_status
 
 
 def _cohort_and_choices(options: Namespace) -> tuple["Cohort", "Choices"]:
@@ -232,8 +165,8 @@ def run_demo(options: Namespace) -> int:
         return _open_window(SAMPLE_SLIDE, analyze=True)
     from napari_wsi_trust.annotations.picture import write_picture
 
-    result = _analyze_with_bar(_analyzer(STARTER_MODEL, "auto"), SAMPLE_SLIDE, None, None, Effort.NORMAL)
-    print(_in_words(result))
+    result = Request().analyze(SAMPLE_SLIDE)
+    print(in_words(result))
     print("The sample is skin with a benign naevus, which is none of the starter model's organs.")
     result_path, geojson_path = export(result, options.out)
     write_picture(result, geojson_path.with_suffix(".png"))

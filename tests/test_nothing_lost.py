@@ -45,7 +45,7 @@ platformdirs.user_data_path = lambda _name: data
 for write in (
     lambda: save_result(load_result(folder / "a.trust.h5"), folder / "a.trust.h5"),
     lambda: save_review(SAMPLE_SLIDE, Review("later", "note" * 100)),
-    lambda: add_to_summary(failure(Path("later.svs"), "reason"), folder),
+    lambda: add_to_summary([failure(Path("later.svs"), "reason")], folder),
 ):
     if child := os.fork():
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
@@ -91,7 +91,7 @@ def cut_short(result, folder, data, handler):
     """The exit status of each write, and what they said. No earlier file may have changed."""
     save_result(result, folder / "a.trust.h5")
     save_review(SAMPLE_SLIDE, Review("earlier"))
-    add_to_summary(failure(Path("earlier.svs"), "reason"), folder)
+    add_to_summary([failure(Path("earlier.svs"), "reason")], folder)
     earlier = {path: path.read_bytes() for path in [*folder.iterdir(), *review_files()]}
     run = subprocess.run([sys.executable, "-c", CUT_SHORT, folder, data, handler], capture_output=True, text=True)
     assert {path: path.read_bytes() for path in [*folder.glob("[!.]*"), *review_files()]} == earlier
@@ -142,11 +142,11 @@ def test_the_summary_survives_a_kill_and_a_second_run(slide, tmp_path):
 def test_a_summary_keeps_the_users_columns_and_a_foreign_one_is_spared(tmp_path):
     path, failed = tmp_path / "summary.csv", failure(tmp_path / "a.svs", "No scale.")
     path.write_text(f"path,status,result,mine\n{failed['path']},failed,,ask Jo\n", encoding="utf-8-sig")
-    add_to_summary(failed | {"status": "review", "reasons": [], "result": "a.trust.h5"}, tmp_path)
+    add_to_summary([failed | {"status": "review", "reasons": [], "result": "a.trust.h5"}], tmp_path)
     assert [(row["status"], row["mine"]) for row in read_summary(tmp_path)[1]] == [("review", "ask Jo")]
     path.write_text("my;own\n1;2\n")
     with pytest.raises(TrustError, match="move it away"):
-        add_to_summary(failed, tmp_path)
+        add_to_summary([failed], tmp_path)
     assert path.read_text() == "my;own\n1;2\n"
 
 
@@ -201,7 +201,7 @@ def test_users_text_stays_text(planted_result, tmp_path):
     assert json.loads(export_text(result, review, "qupath").encode())["review"]["pathologist_note"] == text
     page = export_text(result, review, "report").encode()
     assert (page.count(b"<script"), page.count(b"&lt;script&gt;&#34;&amp;amp;\n{{ 1 }}")) == (0, 6)
-    add_to_summary(result.summary(), tmp_path)
+    add_to_summary([result.summary()], tmp_path)
     with (tmp_path / "summary.csv").open(encoding="utf-8", newline="") as file:
         [row] = csv.DictReader(file)
     assert row["task"].startswith(f"'{words}")

@@ -1,6 +1,8 @@
 """Many inputs: finding them, and their summary table."""
 
 import csv
+import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -40,9 +42,14 @@ def find_inputs(paths: Sequence[Path], *, features: bool = True) -> list[Path]:
     return list(dict.fromkeys(found for path in paths for found in files_in(path, features=features) or [path]))
 
 
+def followed(path: Path) -> Path:
+    """Unlike `Path.resolve`, this leaves a loop of links to fail in its turn."""
+    return Path(os.path.realpath(path))
+
+
 def failure(path: Path, reason: str) -> dict[str, Any]:
     """Stands in for `Result.summary()`."""
-    return {"slide": path.name, "path": str(path.resolve()), "status": "failed", "reasons": [reason]}
+    return {"slide": path.name, "path": str(followed(path)), "status": "failed", "reasons": [reason]}
 
 
 def summary_row(summary: dict[str, Any]) -> dict[str, Any]:
@@ -62,17 +69,26 @@ def read_summary(folder: Path) -> tuple[Sequence[str], list[dict[str, Any]]]:
     raise TrustError(f"{path} is not a table that can be added to; move it away, or choose another folder.")
 
 
-def add_to_summary(summary: dict[str, Any], folder: Path) -> None:
-    """The new row takes the place of the one for the same result file, and of an earlier failure of this input."""
-    columns, rows = read_summary(folder)
-    new, kept = dict.fromkeys(SUMMARY_COLUMNS, "") | summary_row(summary), []
-    for row in rows:
-        key = "result" if row["result"] else "path"
-        if row[key] == _cell(new[key]):
-            new = row | new
-        else:
-            kept.append(row)
-    write_table(columns, [*kept, new], folder / SUMMARY_FILE)
+def add_to_summary(summaries: Iterable[dict[str, Any]], folder: Path) -> None:
+    """A new row takes the place of the one for the same result file, and of an earlier failure of this input."""
+    columns, earlier = read_summary(folder)
+    rows, places = dict(enumerate(earlier)), defaultdict[tuple[str, str], list[int]](list)
+    for place, row in rows.items():
+        places[_identity(row)].append(place)
+    for place, summary in enumerate(summaries, start=len(earlier)):
+        stated = summary_row(summary)
+        new = {column: stated.get(column, "") for column in SUMMARY_COLUMNS}
+        result, path = _cell(new["result"]), _cell(new["path"])
+        for replaced in places.pop((result, ""), []) + places.pop(("", path), []):
+            # The user's own columns are kept.
+            new = rows.pop(replaced) | {key: cell for key, cell in new.items() if cell or key in SUMMARY_COLUMNS}
+        rows[place] = new
+        places[_identity({"result": result, "path": path})].append(place)
+    write_table(columns, rows.values(), folder / SUMMARY_FILE)
+
+
+def _identity(row: dict[str, Any]) -> tuple[str, str]:
+    return (row["result"], "") if row["result"] else ("", row["path"])
 
 
 def write_table(columns: Sequence[str], rows: Iterable[dict[str, Any]], path: Path) -> None:

@@ -19,18 +19,18 @@ from napari_wsi_trust.slide.formats import fingerprint
 from napari_wsi_trust.slide.slide import Slide
 
 
-def embed_slide(path: Path, folder: Path, encoder: Encoder, tile_mpp: float, given_mpp: float | None) -> Path:
-    """Write `<name>.h5` unless it is there already."""
+def embed_slide(
+    path: Path, folder: Path, encoder: Encoder, tile_mpp: float, given_mpp: float | None, work: str = ""
+) -> Path:
+    """Write `<name>.h5`. It states `work`, by which a later run can tell that it is done."""
     spec = encoder.spec
     with Slide(path) as slide:
         mpp = slide.mpp(given_mpp)
         made_from = f"{fingerprint(path)} {mpp} {tile_mpp} {spec.revision}"
         out = folder / f"{stem_of(path)}.h5"
-        if out.exists():
-            # Sheets find features by the slide's name, so a second name would leave them reading the old ones.
-            if _made_from(out) != made_from:
-                raise TrustError(f"{out} is from another slide, scale or encoder; remove it, or choose another --out.")
-            return out
+        # Sheets find features by the slide's name, so a second name would leave them reading the old ones.
+        if out.exists() and stated_in(out, "made_from") != made_from:
+            raise TrustError(f"{out} is from another slide, scale or encoder; remove it, or choose another --out.")
         [source] = TissueFields(slide, mpp, (tile_mpp,), [encoder]).sources
         fields = np.flatnonzero(substantial(torch.from_numpy(source.field_tissue)).numpy()).tolist()
         for start in trange(0, len(fields), source.batch_size, unit="batch", leave=False, disable=None):
@@ -47,12 +47,13 @@ def embed_slide(path: Path, folder: Path, encoder: Encoder, tile_mpp: float, giv
         "level0_height": slide.height,
         "level0_magnification": MAGNIFICATION_AT_1_MPP / mpp,
         "made_from": made_from,
+        "work": work,
     }
     write_bag(FeatureBag(kind, features, corners, source.grid.step_px), out, attributes)
     return out
 
 
-def _made_from(path: Path) -> str | None:
-    with suppress(OSError, KeyError), h5py.File(path) as file:
-        return str(file["coords"].attrs["made_from"])
+def stated_in(path: Path, attribute: str) -> str | None:
+    with suppress(OSError, KeyError), path.open("rb") as stream, h5py.File(stream) as file:
+        return str(file["coords"].attrs[attribute])
     return None

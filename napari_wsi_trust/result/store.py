@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,13 @@ _DATASET_KEY = "$Dataset"  # Terms and tasks, the only other keys, are lower cas
 _VALIDATOR = TypeAdapter(list[Result], config=ConfigDict(arbitrary_types_allowed=True))
 
 
-def save_result(result: Result, path: Path) -> None:
+def save_result(result: Result, path: Path, made_from: str = "") -> None:
+    """`made_from` names the work behind it, so that a later run can tell that it is done."""
     content = asdict(result)
     content["slide"]["path"] = _relative(result.slide.path, path.resolve().parent).as_posix()
     with buffered(path) as stream, h5py.File(stream, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
+        file.attrs["made_from"] = made_from
         file["result"] = json.dumps(_store_arrays(content, file, ""), allow_nan=False)
 
 
@@ -41,7 +44,19 @@ def load_result(path: Path) -> Result:
             [result] = _VALIDATOR.validate_python([content])
         except (OSError, KeyError, ValueError, TypeError) as error:
             raise TrustError(f"{path.name} is damaged or is not a result file; analyse the slide again.") from error
-    return with_slide_at(result, (path.resolve().parent / result.slide.path).resolve())
+    return with_slide_at(result, _slide_beside(path, result.slide.path))
+
+
+def origin_of(path: Path) -> tuple[Path | None, str]:
+    """A result file's slide and `made_from`, without its arrays. Neither, if it cannot be read."""
+    with suppress(OSError, KeyError, ValueError, TypeError), path.open("rb") as stream, h5py.File(stream) as file:
+        slide = Path(json.loads(file["result"][()])["slide"]["path"])
+        return _slide_beside(path, slide), str(file.attrs.get("made_from", ""))
+    return None, ""
+
+
+def _slide_beside(path: Path, stored: Path) -> Path:
+    return (path.resolve().parent / stored).resolve()
 
 
 def with_slide_at(result: Result, slide_path: Path) -> Result:

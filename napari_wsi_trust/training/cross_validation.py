@@ -11,6 +11,7 @@ from napari_wsi_trust.analysis.pipeline import Analyzer
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.nn.config import Task
 from napari_wsi_trust.nn.model import Model
+from napari_wsi_trust.training.ahead import embed_ahead
 from napari_wsi_trust.training.calibration import find_threshold, fit_temperatures, measure_limits, with_threshold
 from napari_wsi_trust.training.folds import By, Part, hold_out
 from napari_wsi_trust.training.outcomes import Outcome, outcome_of
@@ -75,7 +76,9 @@ def _out_of_fold(trainer: Trainer, parts: Sequence[Part], by: By) -> list[Replay
         rest, tested = hold_out(parts, index, by)
         if tested := tuple(sample for sample in tested if sample in chosen and getattr(sample, by)):
             say(f"Fitting without fold {index + 1} of {len(parts)}, by {by}")
-            replays += _first_looks(Analyzer(trainer.fit(rest), trainer.choices.device), tested)
+            model = trainer.fit(rest)
+            embed_ahead(tested, model, trainer.choices, looks=FIRST_LOOKS)
+            replays += _first_looks(Analyzer(model, trainer.choices.device), tested)
     return replays
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.nn.backbone import block_count, resolve_encoder, shapes
@@ -34,6 +34,8 @@ class Choices:
     steps: int | None = None
     seed: int = 0
     device: str = "auto"
+    #: A Dask scheduler's address. It changes no answer, so it is left out of the key of an unfinished run.
+    scheduler: str | None = field(default=None, repr=False)
 
 
 def cohort_problems(samples: Sequence[Sample], choices: Choices, *, is_whole: bool) -> Iterator[str]:

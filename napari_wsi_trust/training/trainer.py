@@ -20,6 +20,7 @@ from napari_wsi_trust.nn.encoder import Encoder
 from napari_wsi_trust.nn.ladder import Ladder
 from napari_wsi_trust.nn.model import Model, load_model, save_model
 from napari_wsi_trust.nn.network import Network
+from napari_wsi_trust.training.ahead import embed_ahead
 from napari_wsi_trust.training.branch_fitting import finetune, fit_branches, fit_standardisation
 from napari_wsi_trust.training.decoder_fitting import fit_decoder
 from napari_wsi_trust.training.examples import Fields
@@ -81,6 +82,7 @@ class Trainer:
         sources: list[MosaicBags | SlideBags] = [*mosaics, *(bags.with_witnesses(network, rng) for bags in whole)]
         fit_branches(network, sources, steps if self._frozen else halved(steps), rng)
         if slides and self.config.rungs > 1:
+            embed_ahead(slides, model, self.choices)
             chosen = {
                 sample: slide_fields(sample, self.config, self._frozen, self.choices.seed, model)
                 for sample in tqdm(slides, "Zooming in", unit="slide", leave=False, disable=None)
@@ -106,6 +108,7 @@ class Trainer:
         on_slides = [sample for sample in self._samples if sample.kind is not Kind.TILE]
         if on_slides:
             say(f"Reading {len({sample.path for sample in on_slides})} slide(s)")
+        embed_ahead(on_slides, self.config, self.choices)
         for sample in tqdm(on_slides, unit="slide", leave=False, disable=None if on_slides else True):
             try:
                 if sample.kind is Kind.REGION:
