@@ -83,7 +83,8 @@ def test_a_worker_killed_in_mid_run_changes_no_result(client, workers, on_cluste
     def run(out, *options):
         assert main(["analyze", slides, "--task", "colon", "--json", "--out", out, *options]) == 1
         printed = capsys.readouterr()
-        lines = [json.loads(line) | {"seconds": 0} for line in printed.out.splitlines()]
+        # A worker may die with its files written and its answer unsent, and the next finds the work done.
+        lines = [json.loads(line) | {"seconds": 0, "skipped": None} for line in printed.out.splitlines()]
         return sorted(lines, key=lambda line: line["path"]), printed.err
 
     def busy():
@@ -134,9 +135,8 @@ def test_workers_do_all_the_embedding_of_training(on_cluster, tmp_path, monkeypa
 
 def test_a_cluster_that_cannot_work_gets_one_sentence(on_cluster, slides, monkeypatch, capsys):
     def said(*options):
-        assert main(["analyze", slides, *options]) == 1
-        [sentence] = capsys.readouterr().err.splitlines()[-1:]
-        return sentence
+        assert main(["analyze", f"{slides}/a.tiff", *options]) == 1
+        return capsys.readouterr().err.splitlines()[-1]
 
     assert "'abacus' is not available" in said(*on_cluster, "--device", "abacus")
     monkeypatch.setattr(cluster, "CONNECT_TIMEOUT_S", 0.2)

@@ -4,6 +4,7 @@ Each worker is handed one job at a time, by name. Left to Dask, a slide that cra
 workers, and the slides that waited on their other threads would share the blame.
 """
 
+import asyncio
 import functools
 import logging
 import os
@@ -11,9 +12,10 @@ import pickle
 import sys
 import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent import futures
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -27,7 +29,7 @@ from napari_wsi_trust.cohorts.jobs import Job, Made, SetupError
 from napari_wsi_trust.errors import TrustError
 
 DISTRIBUTION = "napari-wsi-trust"
-CONNECT_TIMEOUT_S, FETCH_TIMEOUT_S, ROLL_CALL_S = 10.0, 3.0, 0.5
+CONNECT_TIMEOUT_S, ROLL_CALL_S = 10.0, 0.5
 # Once may be the node's fault, or its time limit.
 MOST_WORKERS_LOST_A_JOB = 2
 
@@ -65,26 +67,31 @@ def run_on_cluster(
         yield from _Dispatcher(client, address, jobs, marker).run()
 
 
+@dataclass(frozen=True)
+class _Task(Generic[Made]):
+    #: A newcomer has none: it is asked for its release first.
+    ticket: _Ticket[Made] | None
+    future: Future[Any]
+    #: Done once the answer is here. Fetching it afterwards would wait for ever if its worker had just died.
+    answer: futures.Future[Any]
+
+
 class _Dispatcher(Generic[Made]):
     def __init__(self, client: Client, address: str, jobs: Sequence[Job[Made]], marker: Path | None) -> None:
         self._client, self._address, self._marker = client, address, marker
         self._waiting = deque(map(_Ticket, jobs))
-        #: By worker. A newcomer has no ticket: it is asked for its release first.
-        self._running: dict[str, tuple[Future[Any], _Ticket[Made] | None]] = {}
+        self._running: dict[str, _Task[Made]] = {}
         self._admitted: set[str] = set()
         #: Why each worker that is left out cannot work.
         self._unfit: dict[str, str] = {}
-        self._has_news = threading.Event()
 
     def run(self) -> Iterator[tuple[Job[Made], Made | TrustError]]:
         had_workers = True
-        while self._waiting or any(ticket for _, ticket in self._running.values()):
-            self._has_news.clear()
+        while self._waiting or any(task.ticket for task in self._running.values()):
             present = self._roll_call()
-            for worker, (future, ticket) in list(self._running.items()):
-                if future.done() or worker not in present:
-                    del self._running[worker]
-                    yield from self._collect(worker, future, ticket)
+            for worker, task in list(self._running.items()):
+                if task.answer.done() or worker not in present:
+                    yield from self._collect(worker, self._running.pop(worker))
             fit = present - self._unfit.keys()
             if present and not fit:
                 raise TrustError(self._unfit[min(present)])
@@ -94,15 +101,15 @@ class _Dispatcher(Generic[Made]):
             had_workers = bool(present)
             for worker in sorted(fit - self._running.keys()):
                 self._occupy(worker)
-            if self._waiting or self._running:
-                self._has_news.wait(ROLL_CALL_S)
+            if self._running:
+                futures.wait([task.answer for task in self._running.values()], ROLL_CALL_S, futures.FIRST_COMPLETED)
+            elif self._waiting:
+                time.sleep(ROLL_CALL_S)
 
     def _roll_call(self) -> set[str]:
-        try:
+        with suppress(OSError, RuntimeError, futures.CancelledError):
             if self._client.status == "running":
                 return set(self._client.nthreads())
-        except (OSError, RuntimeError, CancelledError):
-            pass
         raise TrustError(f"The Dask scheduler at {self._address} was lost; start it and repeat the command to go on.")
 
     def _occupy(self, worker: str) -> None:
@@ -116,17 +123,17 @@ class _Dispatcher(Generic[Made]):
             future = submit(_work, pickle.dumps(ticket.job), self._marker, ticket.job.path.exists())
         else:
             return
-        self._running[worker] = future, ticket
-        future.add_done_callback(lambda _: self._has_news.set())
+        fetching = self._client.gather(future, asynchronous=True)
+        answer = asyncio.run_coroutine_threadsafe(fetching, self._client.loop.asyncio_loop)
+        self._running[worker] = _Task(ticket, future, answer)
 
-    def _collect(
-        self, worker: str, future: Future[Any], ticket: _Ticket[Made] | None
-    ) -> Iterator[tuple[Job[Made], Made | TrustError]]:
+    def _collect(self, worker: str, task: _Task[Made]) -> Iterator[tuple[Job[Made], Made | TrustError]]:
+        ticket = task.ticket
         try:
-            answer = self._fetch(future, worker)
+            answer = task.answer.result(timeout=0)
             if not ticket and answer != version(DISTRIBUTION):
                 raise ImportError(f"it has release {answer}")
-        except (KilledWorker, CancelledError):
+        except (KilledWorker, futures.CancelledError, TimeoutError):
             self._admitted.discard(worker)
             self._roll_call()  # The loss of the scheduler looks the same, and is no slide's fault.
             if ticket:
@@ -145,17 +152,8 @@ class _Dispatcher(Generic[Made]):
             self._admitted.add(worker)
             if ticket:
                 yield ticket.job, answer
-
-    def _fetch(self, future: Future[Any], worker: str) -> Any:
-        """`Future.result` would wait for ever if the worker died just now."""
-        gather = functools.partial(self._client.gather, future, asynchronous=True)
-        try:
-            while worker in self._roll_call():
-                with suppress(TimeoutError):
-                    return self._client.sync(gather, callback_timeout=FETCH_TIMEOUT_S)
-            raise CancelledError
         finally:
-            future.release()
+            task.future.release()
 
     def _after_loss(self, ticket: _Ticket[Made], worker: str) -> Iterator[tuple[Job[Made], TrustError]]:
         name = ticket.job.path.name
