@@ -1,6 +1,8 @@
-"""Time a slide in a real window: opening it, the first overlay, the verdict, challenging it, and memory. Linux only.
+"""Time a slide in a real window: the dock, the first overlay, the verdict, challenging it, and memory. Linux only.
 
 xvfb-run -s "-screen 0 1600x1000x24" python benchmarks/large_slide.py SLIDE --task colon
+
+Times run from the click until the thing has been painted.
 """
 
 import argparse
@@ -8,13 +10,16 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from unittest import mock
+from typing import TYPE_CHECKING
 
-from qtpy.QtWidgets import QApplication
+import napari
+from qtpy.QtCore import QCoreApplication
+from window import WINDOW_PX, idle, seconds_of, seconds_until_drawn, wait
 
-from napari_wsi_trust.result.types import Result
-from napari_wsi_trust.viewer.app import open_window
-from napari_wsi_trust.viewer.dock import AnalyzeDock
+if TYPE_CHECKING:  # Importing the dock is part of opening it.
+    from napari_wsi_trust.viewer.dock import AnalyzeDock
+
+STALL_SECONDS = 0.1
 
 
 def peak_gb(process: int | str) -> float:
@@ -22,31 +27,37 @@ def peak_gb(process: int | str) -> float:
     return int(kilobytes) * 1024 / 1e9
 
 
-def wait(until: Callable[[], object]) -> float:
-    """Keep the window running, and return the longest time for which it could not answer."""
-    longest_seconds = 0.0
-    while not until():
-        started = time.perf_counter()
-        QApplication.processEvents()
-        longest_seconds = max(longest_seconds, time.perf_counter() - started)
-        time.sleep(0.01)
-    return longest_seconds
+def open_dock(viewer: napari.Viewer, device: str) -> "AnalyzeDock":
+    started, loads = time.perf_counter(), []
+    _, dock = viewer.window.add_plugin_dock_widget("napari-wsi-trust", "Analyze")
+    seconds_until_drawn(dock.window(), dock.update)
+    print(f"dock opened and drawn in {time.perf_counter() - started:.2f} s")
+    dock.client.preloaded.connect(lambda: loads.append(None))
+    wait(lambda: loads)
+    print(f"model loaded in the background after {time.perf_counter() - started:.1f} s")
+    if device != "auto":
+        dock.settings.device.set_choice(device, device)
+        dock.settings.device.value = device
+        dock.preload()
+        wait(lambda: len(loads) > 1)
+    return dock
 
 
-def time_again(dock: AnalyzeDock, what: str, act: Callable[[], object]) -> None:
-    """The verdict is painted as soon as it arrives, and the overlays after it."""
-    arrivals: list[float] = []
-    earlier, set_result = dock.result, dock.verdict.set_result
-
-    def note(result: Result | None, *, is_outdated: bool) -> None:
-        set_result(result, is_outdated=is_outdated)
-        arrivals.extend([time.perf_counter()] * (result is not earlier))
-
-    with mock.patch.object(dock.verdict, "set_result", note):
-        started = time.perf_counter()
-        act()
-        wait(lambda: not dock.client.is_busy)
-    print(f"{what}: verdict in {arrivals[0] - started:.2f} s, all done in {time.perf_counter() - started:.2f} s")
+def time_analysis(dock: "AnalyzeDock", what: str, click: Callable[[], object]) -> None:
+    earlier, started = dock.result, time.perf_counter()
+    turns, figures = [seconds_of(click)], []
+    steps = {} if earlier else {"first overlay": lambda: any(layer.visible for layer in dock.stage.maps().values())}
+    steps |= {"first verdict": lambda: dock.result is not earlier}
+    for step, is_reached in steps.items():
+        turns += wait(lambda is_reached=is_reached: is_reached() or dock.analyze_button.isEnabled())
+        turns += [seconds_of(QCoreApplication.processEvents)]
+        figures.append(f"{step} {time.perf_counter() - started:.2f} s")
+    assert dock.result is not earlier, dock.message.text()
+    turns += wait(dock.analyze_button.isEnabled)
+    figures.append(f"all drawn {time.perf_counter() - started:.2f} s")
+    turns += idle(0.3)
+    stalls = f"{sum(turn > STALL_SECONDS for turn in turns)} over {1000 * STALL_SECONDS:.0f} ms"
+    print(f"{what}: {', '.join(figures)}; longest stall {1000 * max(turns):.0f} ms, {stalls}", flush=True)
 
 
 def main() -> None:
@@ -55,34 +66,25 @@ def main() -> None:
     parser.add_argument("--task", required=True)
     parser.add_argument("--other-task", default="lung")
     parser.add_argument("--effort", default="quick", choices=["quick", "normal", "thorough"])
+    parser.add_argument("--device", default="auto")
     options = parser.parse_args()
-    viewer, dock = open_window(None)
-    viewer.window.resize(1600, 1000)
-    devices: list[object] = []
-    dock.client.devices_found.connect(devices.append)
-    wait(lambda: devices)
-
-    started = time.perf_counter()
-    dock.open(options.slide)
-    viewer.screenshot(flash=False)
-    print(f"opened and drawn in {time.perf_counter() - started:.2f} s")
-
+    viewer = napari.Viewer()
+    viewer.window.resize(*WINDOW_PX)
+    idle(0.5)
+    dock = open_dock(viewer, options.device)
+    print(f"slide opened and drawn in {seconds_until_drawn(dock.window(), lambda: dock.open(options.slide)):.2f} s")
     dock.settings.task.value, dock.settings.effort.value = options.task, options.effort
-    started = time.perf_counter()
-    dock.analyze()
-    stall_seconds = wait(lambda: dock.stage.maps() or not dock.client.is_busy)
-    print(f"click to first overlay {time.perf_counter() - started:.1f} s, loading the model included")
-    stall_seconds = max(stall_seconds, wait(lambda: not dock.client.is_busy))
-    assert dock.result, dock.message.text()
-    print(f"click to final verdict {time.perf_counter() - started:.1f} s on {dock.result.device}")
-    print(f"longest stall of the window {stall_seconds:.2f} s")
-    dock.gallery.step(1)
-    time_again(dock, "striking out the first patch", dock.challenge.strike_patch.click)
-    time_again(dock, "undoing that", dock.challenge.undo_strike.click)
-    time_again(dock, "analysing again", dock.analyze)
+    idle(1)  # For choosing the organ.
+    time_analysis(dock, "analysing", dock.analyze)
+    time_analysis(dock, "analysing again", dock.analyze)
     dock.settings.task.value = options.other_task
-    time_again(dock, "another task", dock.analyze)
+    time_analysis(dock, "another task", dock.analyze)
+    dock.gallery.step(1)
+    idle(0.5)
+    time_analysis(dock, "striking out the first patch", dock.challenge.strike_patch.click)
+    time_analysis(dock, "undoing that", dock.challenge.undo_strike.click)
     print(f"peak memory: viewer {peak_gb('self'):.2f} GB, worker {peak_gb(dock.client.process.processId()):.2f} GB")
+    print(f"device: {dock.result.device}")
     dock.client.shut_down()
 
 

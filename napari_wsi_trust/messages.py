@@ -23,11 +23,21 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Preload:
+    """Loads a model, and finds a slide's tissue, ahead of the click. The worker sends it back when done or failed."""
+
+    model: Path
+    device: str
+    #: With its scale.
+    slide: tuple[Path, float] | None = None
+
+
+@dataclass(frozen=True)
 class Request:
     """Ends whatever the worker is doing and, given a job, starts that."""
 
     number: int
-    job: Job | None
+    job: Job | Preload | None
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,9 @@ class Devices:
     names: dict[str, str]
 
 
-def framed(message: Request | Reply | Devices) -> bytes:
+Answer = Reply | Preload | Devices
+
+
+def framed(message: Request | Answer) -> bytes:
     body = pickle.dumps(message)
     return len(body).to_bytes(LENGTH_BYTES) + body

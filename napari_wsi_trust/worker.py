@@ -11,20 +11,29 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from napari_wsi_trust.errors import explain
-from napari_wsi_trust.messages import LENGTH_BYTES, Devices, Job, Reply, Request, framed
+from napari_wsi_trust.messages import LENGTH_BYTES, Answer, Devices, Job, Preload, Reply, Request, framed
+from napari_wsi_trust.nn.config import EncoderSpec, read_config
 from napari_wsi_trust.result.types import Result, Update
+from napari_wsi_trust.slide.slide import Slide
 
+if TYPE_CHECKING:
+    from napari_wsi_trust.analysis.pipeline import Analyzer
+
+# The window and this process share the cores, and it is the window that the user waits for.
+NICENESS = 10
 # An analysis from memory reaches a verdict sooner than the window could draw its progress.
-QUIET_REPEAT_SECONDS = 2.0
+QUIET_REPEAT_SECONDS = 1.0
+# Without a graphics card, every change to the progress bar costs a repaint of the whole window.
+PROGRESS_SECONDS = 0.5
 
 
 class Worker:
-    def __init__(self, send: Callable[[Reply | Devices], None]) -> None:
+    def __init__(self, send: Callable[[Answer], None]) -> None:
         from napari_wsi_trust.analysis.memory import SlideMemory
 
         self._send, self._memory = send, SlideMemory()
@@ -41,25 +50,51 @@ class Worker:
         while True:
             request = self._requests.get()
             self._number = request.number
-            if request.job and self._requests.empty():
+            if not self._requests.empty():
+                continue
+            if isinstance(request.job, Preload):
+                with suppress(Exception):  # The analysis will meet the same error, and report it.
+                    self._preload(request.job)
+                self._send(request.job)
+            elif request.job:
                 try:
                     self._run(request.job)
                 except Exception as error:
                     self._reply(explain(error))
 
-    def _run(self, job: Job) -> None:
+    def _analyzer(self, job: Job | Preload) -> "Analyzer":
         from napari_wsi_trust.analysis.pipeline import Analyzer
         from napari_wsi_trust.nn.model import load_model
 
+        return Analyzer(load_model(job.model), job.device, self._report_download, self._memory)
+
+    def _preload(self, job: Preload) -> None:
+        """The encoder stays loaded for the next analysis. Only a click on Analyze may download it."""
+        from huggingface_hub import try_to_load_from_cache
+
+        spec = read_config(job.model).trained_on
+        if isinstance(spec, EncoderSpec) and (
+            Path(spec.source).is_absolute()
+            or try_to_load_from_cache(spec.source, spec.weights_file, revision=spec.revision)
+        ):
+            self._analyzer(job)
+        if job.slide and self._requests.empty():
+            path, mpp = job.slide
+            with Slide(path) as slide:
+                self._memory.tissue(slide, mpp)
+
+    def _run(self, job: Job) -> None:
         quiet_until = time.monotonic() + QUIET_REPEAT_SECONDS * (job.slide == self._last_slide)
-        self._last_slide = job.slide
-        analyzer = Analyzer(load_model(job.model), job.device, self._report_download, self._memory)
-        with closing(analyzer.stream(job.slide, job.task, job.mpp, job.effort, scope=job.scope)) as stream:
+        self._last_slide, stage, sent_at = job.slide, "", 0.0
+        with closing(self._analyzer(job).stream(job.slide, job.task, job.mpp, job.effort, scope=job.scope)) as stream:
             for update in stream:
                 if not self._requests.empty():
                     return
-                if isinstance(update.findings, Result) or time.monotonic() >= quiet_until:
+                now = time.monotonic()
+                is_news = update.findings or update.stage != stage or now >= sent_at + PROGRESS_SECONDS
+                if isinstance(update.findings, Result) or (is_news and now >= quiet_until):
                     self._reply(update)
+                    stage, sent_at = update.stage, now
 
     def _report_download(self, done_bytes: int, total_bytes: int) -> None:
         self._reply(Update("Downloading the encoder, once (MB)", done_bytes // 10**6, total_bytes // 10**6))
@@ -69,10 +104,12 @@ class Worker:
 
 
 def main() -> None:
+    if sys.platform != "win32":
+        os.nice(NICENESS)
     pipe = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Whatever a library prints must stay out of the pipe.
 
-    def send(message: Reply | Devices) -> None:
+    def send(message: Answer) -> None:
         pipe.write(framed(message))
         pipe.flush()
 

@@ -82,17 +82,18 @@ class Overlay:
         channels = [*zip(*self.scale.colours, strict=True), self.scale.alphas]
         colours = np.stack([np.interp(self.values, stops, channel) for channel in channels], axis=-1)
         colours[np.isnan(self.values)] = (*NOT_EXAMINED, 255)
+        # Each pixel as one number, which is several times faster to repeat and choose.
+        solid = colours.astype(np.uint8).view(np.uint32)[..., 0]
+        colours[np.isnan(self.values), 3] = 90
+        faint = colours.astype(np.uint8).view(np.uint32)[..., 0]
         parts = slide.tissue_grid.rows // len(self.values)
-        pixels = colours.astype(np.uint8).repeat(parts, axis=0).repeat(parts, axis=1)
-        if np.isnan(self.values).any():
-            # Stripes, because a plain grey over stained tissue passes for one more colour of the scale.
-            stripe_px = max(max(slide.tissue.shape) // STRIPES_ACROSS, 2)
-            is_gap = np.arange(len(pixels))[:, None] // stripe_px % 2 == 1
-            is_unexamined = np.isnan(self.values).repeat(parts, axis=0).repeat(parts, axis=1)
-            pixels[..., 3][is_gap & is_unexamined] = 90
-        pixels[..., 3] *= slide.tissue
         rows, cols = Grid.covering(slide.bounds, slide.tissue_grid.step_px).shape
-        return pixels[:rows, :cols]
+        # Stripes, because a plain grey over stained tissue passes for one more colour of the scale.
+        stripe_px, row = max(max(slide.tissue.shape) // STRIPES_ACROSS, 2), np.arange(min(rows, len(slide.tissue)))
+        pixels = np.stack([solid, faint]).repeat(parts, axis=2)[row // stripe_px % 2, row // parts, :cols]
+        channels_last = np.ascontiguousarray(pixels)[..., None].view(np.uint8)
+        channels_last[..., 3] *= slide.tissue[:rows, :cols]
+        return channels_last
 
 
 def term_colours(findings: Findings) -> dict[str, Rgb]:

@@ -5,7 +5,7 @@ import sys
 
 from qtpy.QtCore import QCoreApplication, QObject, QProcess, Signal
 
-from napari_wsi_trust.messages import LENGTH_BYTES, Devices, Job, Request, framed
+from napari_wsi_trust.messages import LENGTH_BYTES, Devices, Job, Preload, Request, framed
 from napari_wsi_trust.result.types import Result
 
 REST_OF_MESSAGE_MS = 50
@@ -15,6 +15,7 @@ class WorkerClient(QObject):
     """Runs one job at a time, and passes on only the current job's replies."""
 
     devices_found = Signal(object)
+    preloaded = Signal()
     updated = Signal(object)
     failed = Signal(str)
 
@@ -28,16 +29,22 @@ class WorkerClient(QObject):
         self.process.readyReadStandardOutput.connect(self._receive)
         self.process.stateChanged.connect(self._notice_end)
         QCoreApplication.instance().aboutToQuit.connect(self.shut_down)
+        self._start()
 
-    def start(self) -> None:
+    def _start(self) -> None:
         if self.process.state() == QProcess.ProcessState.NotRunning:
             self._received.clear()
             # -P keeps the working folder, which may hold anything, off the import path.
             self.process.start(sys.executable, ["-P", "-m", "napari_wsi_trust.worker"])
 
+    def preload(self, wanted: Preload) -> None:
+        """Only a click brings back a worker that has ended."""
+        if not self.is_busy and self.process.state() != QProcess.ProcessState.NotRunning:
+            self._send(wanted)
+
     def run(self, job: Job) -> None:
         self.is_busy = True
-        self.start()
+        self._start()
         self._send(job)
 
     def stop(self) -> None:
@@ -50,7 +57,7 @@ class WorkerClient(QObject):
         self.process.kill()
         self.process.waitForFinished()
 
-    def _send(self, job: Job | None) -> None:
+    def _send(self, job: Job | Preload | None) -> None:
         self._number += 1
         self.process.write(framed(Request(self._number, job)))
         self.process.waitForBytesWritten(0)  # Now, and not once the window has nothing else to do.
@@ -69,6 +76,8 @@ class WorkerClient(QObject):
             del self._received[:end]
             if isinstance(message, Devices):
                 self.devices_found.emit(message.names)
+            elif isinstance(message, Preload):
+                self.preloaded.emit()
             elif message.number != self._number or not self.is_busy:
                 continue
             elif isinstance(message.content, str):

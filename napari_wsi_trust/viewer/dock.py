@@ -1,26 +1,31 @@
 """The Analyze dock."""
 
+import gc
 from functools import partial
 from pathlib import Path
 
 import napari
-from qtpy.QtCore import QEvent, QTimer
+from qtpy.QtCore import QEvent
 from qtpy.QtGui import QKeySequence, QShowEvent
 from qtpy.QtWidgets import QFileDialog, QProgressBar, QPushButton, QShortcut, QSizePolicy, QTabWidget, QWidget
 
 from napari_wsi_trust.errors import ScaleError, TrustError
+from napari_wsi_trust.files import STARTER_MODEL
+from napari_wsi_trust.messages import Preload
 from napari_wsi_trust.result.store import RESULT_SUFFIX
-from napari_wsi_trust.result.types import Findings, Result, Update
+from napari_wsi_trust.result.types import Result, Update
 from napari_wsi_trust.slide.formats import SLIDE_SUFFIXES
 from napari_wsi_trust.slide.slide import Slide
 from napari_wsi_trust.viewer.annotation_files import AnnotationFiles
 from napari_wsi_trust.viewer.challenge import Challenge
+from napari_wsi_trust.viewer.charts import plain_label
 from napari_wsi_trust.viewer.client import WorkerClient
 from napari_wsi_trust.viewer.figures import Figures
 from napari_wsi_trust.viewer.gallery import Gallery
 from napari_wsi_trust.viewer.layers import Subject
 from napari_wsi_trust.viewer.lens import Lens
 from napari_wsi_trust.viewer.map_chooser import MapChooser
+from napari_wsi_trust.viewer.napari_tuning import unwrapped
 from napari_wsi_trust.viewer.reader import read, result_on_slide
 from napari_wsi_trust.viewer.readout import Readout
 from napari_wsi_trust.viewer.record import Record
@@ -31,9 +36,11 @@ from napari_wsi_trust.viewer.view_tools import ViewTools
 from napari_wsi_trust.viewer.widgets import Notice, button, column, row, scrolling
 
 FILE_FILTER = f"Slides and results ({' '.join(f'*{s}' for s in (*SLIDE_SUFFIXES, RESULT_SUFFIX))});;All files (*)"
+STARTER_CAVEAT = (
+    "The starter learnt from small public tiles and is not validated on whole slides. "
+    "Only colon was tested on another lab's tissue."
+)
 WIDTH_PX, LEAST_TABS_PX = 400, 215
-# An analysis from memory ends sooner than this, and so is drawn only once.
-REDRAW_MS = 700
 
 
 class AnalyzeDock(QWidget):
@@ -42,18 +49,20 @@ class AnalyzeDock(QWidget):
         #: The slide being analysed, and whether this run has given it a result yet.
         self._running: Subject | None = None
         self._is_fresh = False
-        self._undrawn: Findings | None = None
-        self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self._draw_progress)
         self._shortcuts: list[QShortcut] = []
-        self.stage, self.client, self.settings = Stage(napari_viewer, self), WorkerClient(self), Settings()
+        self.stage, self.client, self.settings = Stage(unwrapped(napari_viewer), self), WorkerClient(self), Settings()
         self.stage.subject_changed.connect(self._show_subject)  # First, so that it clears no part's message.
         self._build_parts()
         self._lay_out()
         for signal, slot in (
             (self.settings.browse.native.clicked, self._ask_for_model),
             (self.settings.scale.native.editingFinished, self._scale_typed),
+            (self.settings.model.native.activated, self.preload),
+            (self.settings.device.native.activated, self.preload),
+            (self.settings.model.native.currentIndexChanged, self._refresh),
             (self.challenge.scope_changed, self._analyze_again),
             (self.stage.rescaled, self._refresh),
+            (self.stage.pacer.finished, self._end_if_drawn),
             (self.client.devices_found, self.settings.list_devices),
             (self.client.updated, self._show_update),
             (self.client.failed, self._show_failure),
@@ -61,7 +70,12 @@ class AnalyzeDock(QWidget):
             signal.connect(slot)
         self._show_subject()
         self.stage.follow_viewer()
-        self.client.start()  # Importing torch takes seconds, which pass while the user picks a slide.
+
+    def preload(self) -> None:
+        """Loading takes seconds, which pass while the user picks a slide."""
+        subject = self.stage.subject
+        slide = (subject.path, subject.mpp) if subject and subject.mpp and not subject.result else None
+        self.client.preload(Preload(self.settings.model.value, self.settings.device.value, slide))
 
     def _build_parts(self) -> None:
         stage, self.lens, self.message = self.stage, Lens(self.stage), Notice()
@@ -77,6 +91,8 @@ class AnalyzeDock(QWidget):
         self.analyze_button.setStyleSheet("font-weight: bold")
         self.export_button = QPushButton("Export")
         self.export_button.setMenu(self.files.export_menu)
+        self.caveat = plain_label(STARTER_CAVEAT, "font-size: 8pt")
+        self.caveat.setToolTip("No other task can be supported. For research use only.")
         self.progress = QProgressBar(textVisible=False, maximumHeight=8)
 
     def _lay_out(self) -> None:
@@ -100,7 +116,7 @@ class AnalyzeDock(QWidget):
         run.setStretch(0, 1)
         self.body = scrolling(page)
         layout = column(self, row(self.open_button, self.locate_button, self.export_button), run)
-        for widget in (self.progress, self.message, self.body, self.tools):
+        for widget in (self.caveat, self.progress, self.message, self.body, self.tools):
             layout.addWidget(widget, stretch=int(widget is self.body))
         layout.setContentsMargins(4, 8, 4, 2)
         self.setMinimumWidth(WIDTH_PX)
@@ -110,6 +126,7 @@ class AnalyzeDock(QWidget):
         window = self.parentWidget() and self.parentWidget().parentWidget()
         if window and not self._shortcuts:
             self.tools.navigator.lay_on(window.centralWidget())
+            self.stage.panning.watch(window)
             self._bind_keys(window)
 
     def _bind_keys(self, window: QWidget) -> None:
@@ -157,7 +174,10 @@ class AnalyzeDock(QWidget):
                 raise TrustError("There is no slide to analyse; click Open slide… first.")
             self.client.run(self.settings.job(subject.path, self._apply_scale(subject), subject.scope))
             self._running, self._is_fresh = subject, False
+            self.stage.pacer.cancel()
+            gc.freeze()  # Searching all of napari's objects for garbage takes a fifth of a second.
             self._show_update(Update("Analysing again" if subject.result else "Loading the model"))
+            self._refresh()
 
     def _analyze_again(self) -> None:
         if self.result and not self._running and self.result.model != self.settings.model.value.resolve().name:
@@ -174,13 +194,13 @@ class AnalyzeDock(QWidget):
     def _end_run(self) -> None:
         """Keep the last verdict that was reached, with the overlays that belong to it."""
         self.client.stop()
-        self._redraw.stop()
         subject, self._running = self._running, None
+        if subject:
+            gc.unfreeze()
         if subject and subject.result:
             subject.result = subject.result.stopped()
         self._refresh()
         if subject and subject is self.stage.subject:
-            self.verdict.repaint()  # The overlays take longer.
             self.stage.draw(subject.result)
 
     def _apply_scale(self, subject: Subject) -> float:
@@ -218,6 +238,7 @@ class AnalyzeDock(QWidget):
         elif subject and subject.mpp is None:
             with self.message.reporting():
                 self._apply_scale(subject)
+        self.preload()
 
     def _show_update(self, update: Update) -> None:
         self.stage.follow_viewer()
@@ -225,25 +246,18 @@ class AnalyzeDock(QWidget):
             return
         if isinstance(update.findings, Result):
             self._running.result, self._is_fresh = update.findings, True
-        if not self.client.is_busy:
+            self._refresh()
+        if update.findings:
+            self.stage.draw_gradually(update.findings, is_final=not self.client.is_busy)
+        self.progress.setRange(0, update.total or 1)  # Not Qt's busy bar, which repaints the window all the time.
+        self.progress.setValue(update.done)
+        stage = update.stage if self.client.is_busy else "Drawing the maps"
+        self.message.say(stage + f": {update.done} of {update.total}" * bool(update.total))
+
+    def _end_if_drawn(self) -> None:
+        if self._running and not self.client.is_busy:
             self._end_run()
             self.message.say("")
-            return
-        if update.findings:
-            self._undrawn = update.findings
-            if not self.stage.findings:
-                self._draw_progress()
-            elif not self._redraw.isActive():
-                self._redraw.start()
-        self.progress.setRange(0, update.total)
-        self.progress.setValue(update.done)
-        self.message.say(update.stage + f": {update.done} of {update.total}" * bool(update.total))
-        self._refresh()
-
-    def _draw_progress(self) -> None:
-        self.stage.follow_viewer()
-        if self._running:
-            self.stage.draw(self._undrawn, gradually=True)
 
     def _show_failure(self, reason: str) -> None:
         self._end_run()
@@ -256,6 +270,8 @@ class AnalyzeDock(QWidget):
         has_changed = subject and result and (subject.scope, subject.mpp) != (result.slide.scope, result.slide.mpp)
         is_outdated = bool(has_changed) or (is_running and not self._is_fresh)
         self.verdict.set_result(result, is_outdated=is_outdated)
+        is_starters = result is not None and result.model == STARTER_MODEL.name
+        self.caveat.setVisible(is_starters or self.settings.model.value == STARTER_MODEL)
         self.figures.set_result(None if is_outdated else result)
         self.record.offer(None if is_outdated else result)
         self.settings.form.enabled = self.settings.task.enabled = not is_running
@@ -286,3 +302,4 @@ class AnalyzeDock(QWidget):
         if folder := QFileDialog.getExistingDirectory(self, "Choose a model's folder"):
             with self.message.reporting():
                 self.settings.add_model(Path(folder))
+                self.preload()

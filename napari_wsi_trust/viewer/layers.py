@@ -1,6 +1,6 @@
 """Slides and findings as napari layer data. The only place that knows napari's coordinates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from napari_wsi_trust.errors import ScaleError
-from napari_wsi_trust.result.maps import OVERLAY_OPACITY, PATCH_COLOUR, overlays
+from napari_wsi_trust.result.maps import OVERLAY_OPACITY, PATCH_COLOUR, Overlay, overlays
 from napari_wsi_trust.result.review import Review, reviewed_mpp
 from napari_wsi_trust.result.types import Findings, Result
 from napari_wsi_trust.slide.formats import fingerprint
@@ -141,31 +141,37 @@ def _slide_settings(subject: Subject) -> dict[str, Any]:
     }
 
 
-def overlay_layers(findings: Findings, subject: Subject) -> Iterator[LayerData]:
-    """The maps, of which only the first is visible, then the patches. Each is coloured only when asked for."""
+def overlay_layers(findings: Findings, subject: Subject) -> list[LayerData]:
+    """The maps, of which only the first is visible, then the patches."""
+    maps = [map_layer(each, findings, subject, visible=index == 0) for index, each in enumerate(overlays(findings))]
+    return [*maps, patches_layer(findings, subject)] if findings.patches else maps
 
-    def named(name: str) -> dict[str, Any]:
-        return {"name": name, "metadata": {OVERLAY_OF: subject, OVERLAY_NAME: name}}
 
+def map_layer(overlay: Overlay, findings: Findings, subject: Subject, *, visible: bool = False) -> LayerData:
     grid = findings.slide.tissue_grid
-    look = {"rgb": True, "opacity": OVERLAY_OPACITY, "interpolation2d": "nearest"}
+    look = {"rgb": True, "opacity": OVERLAY_OPACITY, "interpolation2d": "nearest", "visible": visible}
     look |= placement(subject.mpp, grid.x, grid.y, grid.step_px, grid.step_px)
-    for index, overlay in enumerate(overlays(findings)):
-        yield overlay.rgba(findings.slide), named(overlay.name) | look | {"visible": index == 0}, "image"
-    if findings.patches:
-        corners = [np.array(patch.box.clipped(findings.slide.bounds).corners()) for patch in findings.patches]
-        colour = [channel / 255 for channel in PATCH_COLOUR]
-        shapes = {
-            "shape_type": "rectangle",
-            "face_color": "transparent",
-            "edge_color": [colour],
-            "edge_width": findings.patches[0].size / 50,
-            "opacity": 1,
-            "features": {
-                "rank": list(range(1, len(corners) + 1)),
-                "term": [patch.term for patch in findings.patches],
-                "uncertainty": [round(patch.uncertainty, 2) for patch in findings.patches],
-            },
-            "text": {"string": "{rank}", "color": "black", "size": 13},
-        }
-        yield [xy[:, ::-1] - 0.5 for xy in corners], named(PATCHES) | shapes | placement(subject.mpp), "shapes"
+    return overlay.rgba(findings.slide), _overlay_settings(overlay.name, subject) | look, "image"
+
+
+def patches_layer(findings: Findings, subject: Subject) -> LayerData:
+    corners = [np.array(patch.box.clipped(findings.slide.bounds).corners()) for patch in findings.patches]
+    look = {
+        "shape_type": "rectangle",
+        "face_color": "transparent",
+        "edge_color": [[channel / 255 for channel in PATCH_COLOUR]],
+        "edge_width": findings.patches[0].size / 50,
+        "opacity": 1,
+        "features": {
+            "rank": list(range(1, len(corners) + 1)),
+            "term": [patch.term for patch in findings.patches],
+            "uncertainty": [round(patch.uncertainty, 2) for patch in findings.patches],
+        },
+        "text": {"string": "{rank}", "color": "black", "size": 13},
+    }
+    settings = _overlay_settings(PATCHES, subject) | look | placement(subject.mpp)
+    return [xy[:, ::-1] - 0.5 for xy in corners], settings, "shapes"
+
+
+def _overlay_settings(name: str, subject: Subject) -> dict[str, Any]:
+    return {"name": name, "metadata": {OVERLAY_OF: subject, OVERLAY_NAME: name}}

@@ -13,7 +13,7 @@ from napari.layers import Image, Layer, Shapes
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.result.maps import Overlay, overlays
+from napari_wsi_trust.result.maps import MapKind, Overlay, overlays
 from napari_wsi_trust.result.types import Findings
 from napari_wsi_trust.slide.slide import Slide
 from napari_wsi_trust.viewer.layers import (
@@ -24,12 +24,17 @@ from napari_wsi_trust.viewer.layers import (
     SUBJECT,
     LayerData,
     Subject,
-    overlay_layers,
+    map_layer,
+    patches_layer,
     placement,
     show_scale_bar,
 )
+from napari_wsi_trust.viewer.napari_tuning import QuickPanning, revealing, selection_kept
+from napari_wsi_trust.viewer.pacer import Pacer
 
 EDGE_SCREEN_PX = 3
+# Until the dock has been drawn, which a busy thread slows severalfold.
+IMPORT_DELAY_MS = 700
 
 
 class Stage(QObject):
@@ -67,10 +72,12 @@ class Stage(QObject):
         # Every outline is cut into triangles anew, which is too slow for each step of a zoom.
         self._after_zoom = QTimer(self, singleShot=True, interval=60, timeout=self.keep_edges_thin)
         self._known: set[Subject] = set()
-        self._pending: Iterator[LayerData] = iter(())
-        self._next_layer = QTimer(self, singleShot=True, interval=20, timeout=self._draw_next)
+        #: The overlays that show `findings`, by name.
+        self._up_to_date: set[str] = set()
+        self.pacer, self.panning = Pacer(self), QuickPanning(self)
         # A Shapes layer would import pandas in mid-analysis, and hold up the window.
-        threading.Thread(target=importlib.import_module, args=["pandas"], daemon=True).start()
+        self._importing = threading.Thread(target=importlib.import_module, args=["pandas"], daemon=True)
+        QTimer(self, singleShot=True, timeout=self._importing.start).start(IMPORT_DELAY_MS)
 
     def release(self) -> None:
         layers = self.viewer.layers
@@ -78,8 +85,10 @@ class Stage(QObject):
         eyes = [(layer.events.visible, slot) for layer in layers for slot in (self._follow_eye, self._follow_soon)]
         for event, slot in [*self._connections, *eyes]:
             event.disconnect(slot)
-        for timer in (self._soon, self._next_layer, self._after_zoom):
+        for timer in (self._soon, self._after_zoom):
             timer.stop()
+        self.pacer.cancel()
+        self.panning.serve(None)
         for marking in self._markings():  # Without the dock, edits to them would not be saved.
             layers.remove(marking)
 
@@ -109,6 +118,8 @@ class Stage(QObject):
         self._known = set(slides)
         if subject is not self.subject:
             self.subject, self.findings, self._maps, self.markings_are_hidden = subject, None, [], False
+            self.pacer.cancel()
+            self.panning.serve(slides[subject] if subject else None)
             for each, layer in slides.items():
                 layer.visible = each is subject
             self.subject_changed.emit()
@@ -134,57 +145,81 @@ class Stage(QObject):
         assert self.subject is not None
         self.subject.mpp = mpp
         _place(self.slide_layer(), placement(mpp))
+        self._up_to_date.clear()
         self.rescaled.emit()
         self.draw(self.subject.result)
         self.viewer.reset_view()
 
-    def draw(self, findings: Findings | None, *, gradually: bool = False) -> None:
-        """Make the overlays show `findings`. Layers that exist keep the user's opacity and visibility.
-
-        napari takes long over each new layer, so `gradually` lets the window answer between them.
-        """
-        self.findings, self._maps = findings, overlays(findings) if findings else []
-        names = [each.name for each in self._maps] + [PATCHES] * bool(findings and findings.patches)
+    def draw(self, findings: Findings | None) -> None:
+        """Make the overlays show `findings`. Layers that exist keep the user's opacity and visibility."""
+        self.pacer.cancel()
+        self._take(findings)
         for layer in [layer for layer in self.viewer.layers if OVERLAY_OF in layer.metadata]:
-            if layer.metadata[OVERLAY_OF] is not self.subject or layer.metadata[OVERLAY_NAME] not in names:
+            if layer.metadata[OVERLAY_OF] is not self.subject or layer.metadata[OVERLAY_NAME] not in self._names():
                 self.viewer.layers.remove(layer)
-        self._pending = overlay_layers(findings, self.subject) if findings and self.subject else iter(())
-        if not gradually:
-            for wanted in self._pending:
-                self._draw_layer(wanted)
-        self._draw_next()
+        _at_once(self._drawing(is_final=True))
 
-    def _draw_next(self) -> None:
-        if wanted := next(self._pending, None):
-            self._draw_layer(wanted)
-            self._next_layer.start()
-        else:
-            self.keep_edges_thin()
+    def draw_gradually(self, findings: Findings, *, is_final: bool) -> None:
+        """napari takes long to make, change or remove a layer. So this takes turns with the window, and removes none.
+
+        Until `is_final`, a hidden map is brought up to date only when it is shown.
+        """
+        self._take(findings)
+        self.pacer.start(self._drawing(is_final=is_final))
+
+    def _take(self, findings: Findings | None) -> None:
+        if findings is not self.findings:
+            self.findings, self._maps = findings, overlays(findings) if findings else []
+            self._up_to_date.clear()
+
+    def _names(self) -> list[str]:
+        """Of the overlays that the findings have, lowest first."""
+        return [each.name for each in self._maps] + [PATCHES] * bool(self.findings and self.findings.patches)
+
+    def _drawing(self, *, is_final: bool) -> Iterator[None]:
+        for layer in self._patches():
+            if layer.nshapes and PATCHES not in self._names():
+                layer.data = []
+        for name in sorted(self._names(), key=lambda name: not name.startswith((MapKind.ATTENTION, PATCHES))):
+            layer = self._overlays().get(name)
+            if layer is None or (name not in self._up_to_date and (is_final or layer.visible or name == PATCHES)):
+                yield from self._drawing_of(name)
+                yield
+                self.maps_changed.emit()
+                yield
         self.maps_changed.emit()
 
-    def _draw_layer(self, wanted: LayerData) -> None:
-        (data, settings, kind), layers, present = wanted, self.viewer.layers, self._overlays()
-        layer = present.get(settings["name"])
+    def _drawing_of(self, name: str) -> Iterator[None]:
+        findings, subject, layers = self.findings, self.subject, self.viewer.layers
+        assert findings and subject
+        overlay = next((each for each in self._maps if each.name == name), None)
+        data, settings, kind = map_layer(overlay, findings, subject) if overlay else patches_layer(findings, subject)
+        layer = self._overlays().get(name)
         if layer is None:
-            names = [*(each.name for each in self._maps), PATCHES]
-            below = [present[name] for name in names[: names.index(settings["name"])] if name in present]
-            below += [each for each in layers if each.metadata.get(SUBJECT) is self.subject]
-            layer = Layer.create(data, settings | {"visible": kind == "shapes" and not self.markings_are_hidden}, kind)
+            layer = Layer.create(data, settings, kind)
+            yield
+            names, present = self._names(), self._overlays()
+            below = [present[each] for each in names[: names.index(name)] if each in present]
+            below += [each for each in layers if each.metadata.get(SUBJECT) is subject]
+            layer.visible = not overlay and not self.markings_are_hidden
             self._insert(max(map(layers.index, below), default=-1) + 1, layer)
-        elif kind == "image" and not np.array_equal(layer.data, data):
+            if not overlay:
+                yield from revealing(layer, self.panning.canvas)
+        elif overlay and not np.array_equal(layer.data, data):
             layer.data = data
-        elif kind == "shapes" and not _has_shapes(layer, data, settings["features"]):
+        elif not overlay and not _has_shapes(layer, data, settings["features"]):
             layer.data, layer.features = [(corners, "rectangle") for corners in data], settings["features"]
             layer.edge_color, layer.face_color = settings["edge_color"][0], settings["face_color"]
-        layer.name, layer.editable = settings["name"], False
+        layer.name, layer.editable = name, False
         layer.events.visible.connect(self._follow_eye)
         _place(layer, settings)
+        self._up_to_date.add(name)
+        if not overlay:
+            self.keep_edges_thin()
 
     def _insert(self, index: int, layer: Layer) -> None:
-        layers = self.viewer.layers
-        selected = list(layers.selection)
-        layers.insert(index, layer)
-        layers.selection = selected
+        with selection_kept(self.viewer.layers):
+            self.viewer.layers.insert(index, layer)
 
     def _follow_eye(self, event: Any) -> None:
         for overlay in self._maps:
@@ -200,6 +235,8 @@ class Stage(QObject):
         return [each for each in self._maps if each.name in layers]
 
     def show_only(self, name: str | None) -> None:
+        if name and name not in self._up_to_date:
+            _at_once(self._drawing_of(name))
         self._is_switching = True
         for each, layer in self.maps().items():
             if self._maps and layer.visible != (each == name):
@@ -245,8 +282,14 @@ class Stage(QObject):
                 layer.events.edge_width()  # The setter does not redraw.
 
 
+def _at_once(steps: Iterator[None]) -> None:
+    for _ in steps:
+        pass
+
+
 def _has_shapes(layer: Layer, corners: list[Any], features: dict[str, list[Any]]) -> bool:
-    return bool(layer.features.to_dict("list") == features and np.allclose(layer.data, corners, rtol=0, atol=0.1))
+    is_like = layer.nshapes == len(corners) and layer.features.to_dict("list") == features
+    return bool(is_like and np.allclose(layer.data, corners, rtol=0, atol=0.1))
 
 
 def _place(layer: Layer, settings: dict[str, Any]) -> None:

@@ -25,7 +25,8 @@ class Notice(QLabel):
 
     def say(self, text: str, *, is_problem: bool = False) -> None:
         self.setText(text)
-        self.setStyleSheet(PROBLEM_STYLE if is_problem else "")
+        if (style := PROBLEM_STYLE if is_problem else "") != self.styleSheet():
+            self.setStyleSheet(style)
         self.setVisible(bool(text))
 
     @contextmanager

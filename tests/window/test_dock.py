@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from slides import MARK, MARK_IN_SCAN, MPP, dermis, extent_of, write_tiff
 
 from napari_wsi_trust import SAMPLE_SLIDE
 from napari_wsi_trust.annotations.regions import Region
+from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.viewer.reader import PLUGIN
 
 # The first analysis may download the encoder.
@@ -175,3 +177,14 @@ def test_a_second_click_on_analyze_does_nothing_and_closing_the_slide_ends_the_a
     qtbot.waitUntil(lambda: not viewer.layers)
     assert (dock.client.is_busy, dock.verdict.isVisible(), dock.tools.navigator.isVisible()) == (False, False, False)
     assert dock.analyze_button.isEnabled()
+
+
+def test_the_starters_limits_are_in_sight_while_it_is_the_model(desk, tmp_path):
+    _, dock = desk
+    assert dock.caveat.isVisible()
+    for words in ("small public tiles", "not validated on whole slides", "Only colon"):
+        assert words in dock.caveat.text()
+    dock.settings.add_model(shutil.copytree(STARTER_MODEL, tmp_path / "own"))
+    assert not dock.caveat.isVisible()
+    dock.settings.model.value = STARTER_MODEL
+    assert dock.caveat.isVisible()
