@@ -59,7 +59,7 @@ def test_each_stream_has_one_thread_and_the_caller_keeps_its_own():
     usual = torch.get_num_threads()
     torch.set_num_threads(3)
     try:
-        results = on_each_core(lambda value: value + torch.get_num_threads(), torch.arange(5).unbind())
+        results = on_each_core(lambda value: torch.tensor(value + torch.get_num_threads()), range(5))
         assert (results, torch.get_num_threads()) == ([1, 2, 3, 4, 5], 3)
     finally:
         torch.set_num_threads(usual)

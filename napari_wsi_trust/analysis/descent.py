@@ -81,8 +81,8 @@ class Descent:
 
 
 def _examine(rung: Rung, fields: list[int]) -> Iterator[Rung]:
-    for start in range(0, len(fields), rung.source.batch_size):
-        rung.examine(fields[start : start + rung.source.batch_size])
+    for batch in rung.source.batches(fields):
+        rung.examine(batch)
         yield rung
     rung.weigh()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import torch
-from tqdm import trange
+from tqdm import tqdm
 
 from napari_wsi_trust.analysis.feature_files import MAGNIFICATION_AT_1_MPP, FeatureBag, write_bag
 from napari_wsi_trust.analysis.tissue_fields import TissueFields
@@ -17,6 +17,9 @@ from napari_wsi_trust.nn.encoder import Encoder
 from napari_wsi_trust.nn.pooling import substantial
 from napari_wsi_trust.slide.formats import fingerprint
 from napari_wsi_trust.slide.slide import Slide
+
+# Going down each column of a band of rows, the file's tiles that two rows share are decoded once.
+BAND_ROWS = 8
 
 
 def embed_slide(
@@ -33,8 +36,11 @@ def embed_slide(
             raise TrustError(f"{out} is from another slide, scale or encoder; remove it, or choose another --out.")
         [source] = TissueFields(slide, mpp, (tile_mpp,), [encoder]).sources
         fields = np.flatnonzero(substantial(torch.from_numpy(source.field_tissue)).numpy()).tolist()
-        for start in trange(0, len(fields), source.batch_size, unit="batch", leave=False, disable=None):
-            source.embed(fields[start : start + source.batch_size])
+        cols = source.grid.cols
+        in_bands = sorted(fields, key=lambda field: (field // cols // BAND_ROWS, field % cols))
+        with tqdm(total=len(fields), unit="tile", leave=False, disable=None) as progress:
+            for batch in source.batches(in_bands):
+                progress.update(len(source.embed(batch)))
     if source.unreadable:
         # A feature file cannot say that tissue is missing, and a negative verdict would rest on it.
         raise TrustError(f"{len(source.unreadable)} tiles of {path.name} cannot be decoded; copy or export it again.")

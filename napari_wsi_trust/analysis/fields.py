@@ -1,7 +1,8 @@
 """A slide's fields at one magnification: where they are, and their features."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,14 @@ from napari_wsi_trust.slide.tissue import TissueMask
 
 # A cell with less tissue than this counts as glass.
 LEAST_TISSUE_SHARE = 0.02
-# Small on a CPU, where it is no slower and Stop takes effect sooner.
-CPU_BATCH_FIELDS, GPU_BATCH_FIELDS = 8, 32
+# Small, so that there is soon something to show.
+FIRST_BATCH_FIELDS = 4
+
+
+class ReadField(NamedTuple):
+    pixels: Pixels
+    token_tissue: NDArray[np.float32]
+    sharpness: float
 
 
 class EmbeddedField(NamedTuple):
@@ -63,10 +70,7 @@ class FieldSource:
         self._cache: Batches | None = None
         #: Fields of earlier analyses of this slide, to which new ones are added.
         self.kept: KeptFields | None = None
-
-    @property
-    def batch_size(self) -> int:
-        return CPU_BATCH_FIELDS if self.encoder.device.type == "cpu" else GPU_BATCH_FIELDS
+        self._reading: dict[int, Future[ReadField | None]] = {}
 
     def cell_indices(self, fields: Sequence[int]) -> NDArray[np.intp]:
         """[fields, cells]: row-major indices in `cell_grid`."""
@@ -82,17 +86,25 @@ class FieldSource:
         for batch in cache.read():
             self._take(batch)
 
+    def batches(self, fields: Sequence[int]) -> Iterator[Sequence[int]]:
+        """`fields`, to `embed` a batch at a time. Meanwhile the next batch is being read."""
+        starts = [0, *range(FIRST_BATCH_FIELDS, len(fields), self.encoder.batch_size)] if fields else []
+        batches = [fields[start:end] for start, end in itertools.pairwise([*starts, None])]
+        pool = ThreadPoolExecutor()
+        try:
+            for batch, following in itertools.pairwise([*batches, []]):
+                self._start_reading(self._new([*batch, *following]), pool)
+                yield batch
+        finally:
+            pool.shutdown(cancel_futures=True)
+            self._reading.clear()
+
     def embed(self, fields: Sequence[int]) -> list[int]:
         """Embed one batch, and return those of its fields that could be read."""
-        if self.kept:
-            self.embedded |= {field: self.kept[key] for field in fields if (key := self._kept_as(field)) in self.kept}
-        new = [field for field in fields if field not in self.embedded]
-        if not new:
-            return list(fields)
-        read, pixels, token_tissue = self.inputs(new)
-        if read:
-            batch = self.encoder.embed(pixels, token_tissue, self.cells_per_side)._asdict()
-            batch |= {"fields": torch.tensor(read), "sharpness": torch.tensor(list(map(sharpness, pixels.numpy())))}
+        if read := self._read_all(self._new(fields)):
+            batch = self.encoder.embed(*_stacked(read), self.cells_per_side)._asdict()
+            batch["fields"] = torch.tensor(list(read))
+            batch["sharpness"] = torch.tensor([each.sharpness for each in read.values()])
             self._take(batch)
             if self._cache and not self.met_damage:
                 self._cache.add(batch)
@@ -102,20 +114,20 @@ class FieldSource:
 
     def inputs(self, fields: Sequence[int]) -> tuple[list[int], Tensor, Tensor]:
         """The fields that can be read, their pixels, and their tokens' shares of tissue."""
-        with ThreadPoolExecutor() as pool:
-            attempts = zip(fields, pool.map(self._read, fields), strict=True)
-            read = {field: pixels for field, pixels in attempts if pixels is not None}
-        self.unreadable |= set(fields) - set(read)
-        tokens = self.encoder.spec.tokens_per_side
-        boxes = map(self.grid.box, read)
-        token_tissue = [self._mask.shares(Grid(box.x, box.y, box.width / tokens, tokens, tokens)) for box in boxes]
-        return list(read), torch.from_numpy(np.array(list(read.values()))), torch.from_numpy(np.array(token_tissue))
+        read = self._read_all(fields)
+        return list(read), *_stacked(read)
 
     def gathered(self, fields: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
         """Of embedded fields: features [fields, cells, features], and the encoder's reach and the share of tissue."""
         embedded = [self.embedded[field] for field in fields]
         tissue = torch.from_numpy(self.cell_tissue.ravel()[self.cell_indices(fields)])
         return torch.stack([each.cells for each in embedded]), torch.stack([each.reach for each in embedded]), tissue
+
+    def _new(self, fields: Sequence[int]) -> list[int]:
+        """Those that are left to embed, once the kept ones have been taken."""
+        if self.kept:
+            self.embedded |= {field: self.kept[key] for field in fields if (key := self._kept_as(field)) in self.kept}
+        return [field for field in fields if field not in self.embedded]
 
     def _kept_as(self, field: int) -> tuple[int, bytes]:
         return field, np.packbits(self._mask.under(self.grid.box(field))).tobytes()
@@ -124,11 +136,31 @@ class FieldSource:
         embedded = map(EmbeddedField, batch["cells"], batch["reach"], batch["sharpness"].tolist())
         self.embedded.update(zip(batch["fields"].tolist(), embedded, strict=True))
 
-    def _read(self, field: int) -> Pixels | None:
+    def _start_reading(self, fields: Sequence[int], pool: ThreadPoolExecutor) -> None:
+        self._reading |= {field: pool.submit(self._read, field) for field in fields if field not in self._reading}
+
+    def _read_all(self, fields: Sequence[int]) -> dict[int, ReadField]:
+        with ThreadPoolExecutor() as pool:
+            self._start_reading(fields, pool)
+        read = {field: result for field in dict.fromkeys(fields) if (result := self._reading.pop(field).result())}
+        self.unreadable |= set(fields) - set(read)
+        return read
+
+    def _read(self, field: int) -> ReadField | None:
         damage: list[Box] = []
         side_px, box = self.encoder.spec.field_px, self.grid.box(field)
         pixels = self._slide.read(box, side_px, side_px, damage=damage)
-        self.met_damage |= bool(damage)
+        if damage:
+            self.met_damage = True
         # Dropping a survey field would also drop all that is whole beneath it.
         damaged_share = sum((part := each.clipped(box)).width * part.height for each in damage) / box.width**2
-        return None if damage and not (self._leads_down and damaged_share < 0.5) else pixels
+        if damage and not (self._leads_down and damaged_share < 0.5):
+            return None
+        tokens = self.encoder.spec.tokens_per_side
+        token_grid = Grid(box.x, box.y, box.width / tokens, tokens, tokens)
+        return ReadField(pixels, self._mask.shares(token_grid), sharpness(pixels))
+
+
+def _stacked(read: dict[int, ReadField]) -> tuple[Tensor, Tensor]:
+    pixels, token_tissue = [each.pixels for each in read.values()], [each.token_tissue for each in read.values()]
+    return torch.from_numpy(np.array(pixels)), torch.from_numpy(np.array(token_tissue))

@@ -1,6 +1,7 @@
 """Where the encoder runs, and in what precision."""
 
 import torch
+from torch import Tensor
 
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.wording import either
@@ -27,3 +28,17 @@ def best_precision(device: torch.device) -> torch.dtype:
     # Without these instructions bfloat16 is emulated, and several times slower than float32.
     has_bfloat16 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.bfloat16 if has_bfloat16 else torch.float32
+
+
+def sent_to(device: torch.device, values: Tensor) -> Tensor:
+    """From pinned memory, CUDA copies faster and without making the caller wait."""
+    if device.type == "cuda" and values.is_cpu:
+        return values.pin_memory().to(device, non_blocking=True)
+    return values.to(device)
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Apple's backend, and CUDA's libraries, have no class of error for it."""
+    return isinstance(error, torch.OutOfMemoryError) or any(
+        sign in str(error) for sign in ("out of memory", "STATUS_ALLOC_FAILED")
+    )

@@ -8,14 +8,18 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.nn import backbone, int8, int8_vit
 from napari_wsi_trust.nn.config import EncoderSpec
-from napari_wsi_trust.nn.devices import best_precision, choose_device
+from napari_wsi_trust.nn.devices import best_precision, choose_device, is_out_of_memory, sent_to
 from napari_wsi_trust.nn.download import DownloadProgress
 from napari_wsi_trust.nn.pooling import area_pooled
 from napari_wsi_trust.nn.presets import DINOV2
 from napari_wsi_trust.nn.rollout import rollout
 from napari_wsi_trust.nn.streams import on_each_core
+
+# Small on a CPU, where it is no slower and Stop takes effect sooner.
+CPU_BATCH_FIELDS, GPU_BATCH_FIELDS = 8, 64
 
 
 class Embedding(NamedTuple):
@@ -49,6 +53,10 @@ class Encoder:
         self.precision = torch.float32 if exact else best_precision(self.device)
         self._mean, self._std = (255 * torch.tensor(values, device=self.device) for values in (spec.mean, spec.std))
         self.is_tuned = self.rolls_out = False
+        #: On a GPU, `embed` takes its matrix products in float16. Weights, sums and gradients stay in float32.
+        self.is_mixed = not exact and self.device.type != "cpu"
+        #: It shrinks if the device runs out of memory.
+        self.batch_size = CPU_BATCH_FIELDS if self.device.type == "cpu" else GPU_BATCH_FIELDS
         network = backbone.load(spec, on_download)
         self._int8: Any = None
         # Which layers bear integers was measured on these weights, and holds for no others.
@@ -56,12 +64,14 @@ class Encoder:
             examples = self._normalised(int8_vit.sample_fields(spec.field_px))
             self._int8 = int8_vit.quantised(network, examples, self.precision)
             self._int8_class_token = int8_vit.class_token_only(self._int8)
+            self.batch_size *= torch.get_num_threads()
         self.network: Any = network.to(self.device, self.precision)
 
     @property
     def arithmetic(self) -> str:
         """What `embed` computes in."""
-        return ("int8 and " if self._int8 else "") + str(self.precision).removeprefix("torch.")
+        products = "int8 and " if self._int8 else "float16 and " if self.is_mixed else ""
+        return products + str(self.precision).removeprefix("torch.")
 
     def variant(self, tuned: Mapping[str, Tensor], *, rolls_out: bool) -> Self:
         """One rung's encoder. It shares all weights with this one but those in `tuned`."""
@@ -69,6 +79,8 @@ class Encoder:
         other.is_tuned, other.rolls_out = bool(tuned), rolls_out
         if tuned or rolls_out:
             other._int8 = None
+            if self._int8:
+                other.batch_size = CPU_BATCH_FIELDS
             shared = {id(weight): weight for name, weight in self.network.named_parameters() if name not in tuned}
             other.network = copy.deepcopy(self.network, shared)
             other.network.load_state_dict(tuned, strict=False)
@@ -84,15 +96,41 @@ class Encoder:
         """As `forward`, with the features in half precision."""
         if self._int8:
             network = self._int8_class_token if cells_per_side == 1 else self._int8
-            output = torch.cat(on_each_core(network.forward_features, torch.split(self._normalised(pixels), 1)))
-            cells = self._cells(output, token_tissue, cells_per_side)
-            reach = torch.ones(cells.shape[:2])
-        else:
+
+            def cells_of(field: int) -> Tensor:
+                output = network.forward_features(self._normalised(pixels[field, None]))
+                return self._cells(output, token_tissue[field, None], cells_per_side).half()
+
+            cells = torch.cat(on_each_core(cells_of, range(len(pixels))))
+            return Embedding(cells.contiguous(), torch.ones(cells.shape[:2]))
+        while True:
+            size = min(self.batch_size, len(pixels))
+            try:
+                batches = zip(torch.split(pixels, size), torch.split(token_tissue, size), strict=True)
+                parts = [self._embedded(*batch, cells_per_side) for batch in batches]
+                return Embedding(*(torch.cat(each).contiguous() for each in zip(*parts, strict=True)))
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if size == 1:
+                    advice = "close other programs that use it, or choose the CPU as the device"
+                    raise TrustError(f"{self.device_name} has run out of memory; {advice}.") from error
+                self.batch_size = size // 2
+
+    def _embedded(self, pixels: Tensor, token_tissue: Tensor, cells_per_side: int) -> Embedding:
+        cells, reach = self.forward(pixels, token_tissue, cells_per_side, mixed=self.is_mixed)
+        if self.is_mixed and not cells.isfinite().all():  # Some encoders overflow float16.
             cells, reach = self.forward(pixels, token_tissue, cells_per_side)
-        return Embedding(cells.half().contiguous(), reach.contiguous())
+        return Embedding(cells.half(), reach)
 
     def forward(
-        self, pixels: Tensor, token_tissue: Tensor, cells_per_side: int, tuning: Mapping[str, Tensor] | None = None
+        self,
+        pixels: Tensor,
+        token_tissue: Tensor,
+        cells_per_side: int,
+        tuning: Mapping[str, Tensor] | None = None,
+        *,
+        mixed: bool = False,
     ) -> Embedding:
         """On the CPU, from `pixels` [fields, y, x, RGB] and each token's share of tissue [fields, y, x].
 
@@ -101,7 +139,7 @@ class Encoder:
         """
         normalised = self._normalised(pixels).to(self.precision)
         attentions: list[Tensor] = []
-        with ExitStack() as hooks:
+        with ExitStack() as hooks, torch.autocast(self.device.type, torch.float16, enabled=mixed):
             for block in self.network.blocks if self.rolls_out else ():
                 block.attn.fused_attn = False  # The fused kernel keeps no attention matrix.
                 hooks.enter_context(
@@ -117,7 +155,7 @@ class Encoder:
         return Embedding(cells.cpu(), reach.cpu())
 
     def _normalised(self, pixels: Tensor) -> Tensor:
-        return ((pixels.to(self.device) - self._mean) / self._std).permute(0, 3, 1, 2)
+        return ((sent_to(self.device, pixels) - self._mean) / self._std).permute(0, 3, 1, 2)
 
     def _cells(self, output: Tensor, token_tissue: Tensor, cells_per_side: int) -> Tensor:
         if cells_per_side == 1:

@@ -22,6 +22,23 @@ HEADROOM = 1.3
 Spreads = dict[nn.Module, Spread]
 
 
+class Patches(nn.Module):
+    """The patch embedding as a matrix product, which is faster than the convolution."""
+
+    def __init__(self, convolution: Any, precision: torch.dtype) -> None:
+        super().__init__()
+        self._side_px = convolution.kernel_size[0]
+        self._weight = convolution.weight.permute(0, 2, 3, 1).flatten(1).to(precision)
+        self._bias = convolution.bias.clone()
+
+    def forward(self, fields: Tensor) -> Tensor:
+        rows = fields.permute(0, 2, 3, 1).to(self._weight.dtype)
+        per_side = rows.shape[1] // self._side_px
+        patches = rows.reshape(len(rows), per_side, self._side_px, per_side, -1).transpose(2, 3)
+        tokens: Tensor = patches.reshape(len(rows), per_side**2, -1) @ self._weight.T + self._bias
+        return tokens
+
+
 class Int8Attention:
     def __init__(self, block: Any, spreads: Spreads, precision: torch.dtype) -> None:
         self._norm, self._heads, self._precision = copy.deepcopy(block.norm1), block.attn.num_heads, precision
@@ -99,7 +116,9 @@ def quantised(network: Any, examples: Tensor, precision: torch.dtype) -> Any:
     mlps = [_float_mlp(network.blocks[0], precision)]
     mlps += [Int8Mlp(block, spreads) for block in network.blocks[1:]]
     attentions = [Int8Attention(block, spreads, precision) for block in network.blocks]
-    return _with_blocks(network, list(map(Block, attentions, mlps)))
+    fast = _with_blocks(network, list(map(Block, attentions, mlps)))
+    fast.patch_embed = Patches(network.patch_embed.proj, precision)
+    return fast
 
 
 def class_token_only(network: Any) -> Any:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 
-def on_each_core(work: Callable[[Tensor], Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
+def on_each_core(work: Callable[[int], Tensor], inputs: Sequence[int]) -> list[Tensor]:
     """On as many cores as torch may use."""
     cores = torch.get_num_threads()
     return list(map(work, inputs) if cores == 1 else _streams(cores).map(work, inputs))

@@ -11,7 +11,14 @@ Mask = NDArray[np.bool_]
 
 def grain(plane: NDArray[np.int16]) -> NDArray[np.float32]:
     """How far pixels lie from the mean of their neighbours, around each pixel."""
-    return np.asarray(ndimage.uniform_filter(np.abs(plane - ndimage.uniform_filter(plane, 3, np.float32)), 3))
+    return _sum_of_nine(np.abs(9 * plane - _sum_of_nine(plane))).astype(np.float32) / np.float32(81)
+
+
+def _sum_of_nine(plane: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Over each pixel and its neighbours. Whole numbers are several times faster than scipy's means."""
+    padded = np.pad(plane, 1, mode="edge")
+    rows = padded[:-2] + padded[1:-1] + padded[2:]
+    return np.asarray(rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:])
 
 
 def dense_areas(plane: NDArray[Any], least_mean: float, width_px: float) -> Mask:

@@ -53,9 +53,16 @@ class TissueMask:
         step_y, step_x = self.box.height / self.mask.shape[0], self.box.width / self.mask.shape[1]
         rows = (grid.y - self.box.y + grid.step_px * np.arange(grid.rows + 1)) / step_y
         cols = (grid.x - self.box.x + grid.step_px * np.arange(grid.cols + 1)) / step_x
-        summed = ndimage.map_coordinates(self._summed, np.meshgrid(rows, cols, indexing="ij"), order=1, mode="nearest")
+        summed = np.ascontiguousarray(_rows_at(_rows_at(self._summed, rows).T, cols).T)
         shares = np.diff(np.diff(summed, axis=0), axis=1) * (step_x * step_y / grid.step_px**2)
         return np.asarray(shares.round(5).clip(0, 1), np.float32)
+
+
+def _rows_at(table: NDArray[np.float64], positions: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Interpolated between rows. Past either end, the row at that end."""
+    inside = positions.clip(0, len(table) - 1)
+    before = np.minimum(inside.astype(np.intp), len(table) - 2)
+    return np.asarray(table[before] + (table[before + 1] - table[before]) * (inside - before)[:, None])
 
 
 def find_tissue(slide: Slide, mpp: float) -> TissueMask:

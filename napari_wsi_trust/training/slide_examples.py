@@ -60,8 +60,7 @@ def slide_fields(
         for index, (source, fields) in enumerate(zip(sources, by_rung, strict=True)):
             places = {field: _place_in(sources[index - 1], field) for field in fields} if index else {}
             fields = sorted({field for field in fields if not index or places[field][0] in position})
-            batches = (fields[start : start + source.batch_size] for start in range(0, len(fields), source.batch_size))
-            fields = [field for batch in batches for field in source.embed(batch)]
+            fields = [field for batch in source.batches(fields) for field in source.embed(batch)]
             if not fields:
                 raise tissue.undecodable()
             cells, reach, shares = source.gathered(fields)
