@@ -2,7 +2,7 @@
 
 python benchmarks/breadth.py help annotations sheet inputs [--times 10] [--images DIR]
 
-All is made in a scratch folder, from the sample slide. On Linux the review is kept there too, so it runs only there.
+Linux only. All is made from the sample slide, in a scratch folder.
 """
 
 import argparse
@@ -95,6 +95,12 @@ def time_annotations(folder: Path, options: argparse.Namespace) -> None:
                 assert len(read_regions(path, bounds)) >= count
     with timed("Python: read them as regions to train on"):
         labelled_areas(folder / "qupath.geojson", bounds, TILE_MPP, None)
+    shrunk = shapely.transform(octagons, lambda xy: xy * result.slide.bounds.width / bounds.width)
+    (folder / "region.json").write_text(f"[{','.join(shapely.to_geojson(shrunk))}]")
+    with timed("Python: analyze the sample within them, shrunk to fit it"):
+        result = analyze(SAMPLE_SLIDE, "colon", quick=True, region=folder / "region.json")
+    with timed("Python: save that result and its GeoJSON"):
+        export(result, folder)
 
 
 def time_sheet(folder: Path, options: argparse.Namespace) -> None:

@@ -1,13 +1,13 @@
 """ASAP's XML, which counts from the corner of the uncropped slide."""
 
 from collections.abc import Iterator
-from xml.etree.ElementTree import Element, SubElement
+from xml.etree.ElementTree import Element
 
 import shapely
 from shapely import Geometry
 
 from napari_wsi_trust.annotations import contents
-from napari_wsi_trust.annotations.markup import points_of, vertices_of, xml_text
+from napari_wsi_trust.annotations.markup import points_of, tag, vertices_of, xml_text
 from napari_wsi_trust.annotations.regions import Region, line, outline
 from napari_wsi_trust.annotations.shapes import parts_of, without_holes
 from napari_wsi_trust.result.maps import STATUS_COLOURS, Rgb
@@ -36,21 +36,21 @@ def asap_regions(annotation: Element) -> Iterator[Region]:
 
 def asap_text(result: Result, review: Review) -> str:
     """A group for each class, and an empty one for each opinion of the slide."""
-    root = Element(ASAP_ROOT)
-    annotations, groups = SubElement(root, "Annotations"), SubElement(root, "AnnotationGroups")
-    _add_group(groups, contents.verdict_title(result), STATUS_COLOURS[result.status], contents.verdict_facts(result))
+    groups = [_group(contents.verdict_title(result), STATUS_COLOURS[result.status], contents.verdict_facts(result))]
     if facts := contents.review_facts(review):
-        _add_group(groups, contents.review_title(review), contents.OWN_COLOUR, facts)
+        groups.append(_group(contents.review_title(review), contents.OWN_COLOUR, facts))
     outlines = contents.outlines_of(result, review)
-    for label, colour in {each.label: each.colour for each in outlines if each.label}.items():
-        _add_group(groups, label, colour, {})
-    for each in outlines:
-        named = {"Name": each.name, "PartOfGroup": each.label or NO_GROUP, "Color": _hex(each.colour)}
-        for kind, points in _typed_parts(each.geometry):
-            coordinates = SubElement(SubElement(annotations, "Annotation", named, Type=kind), "Coordinates")
-            for order, vertex in enumerate(vertices_of(points)):
-                SubElement(coordinates, "Coordinate", {"Order": str(order)} | vertex)
-    return xml_text(root)
+    colours = {each.label: each.colour for each in outlines if each.label}
+    groups += [_group(label, colour, {}) for label, colour in colours.items()]
+    annotations = (annotation for each in outlines for annotation in _annotations(each))
+    return xml_text(tag(ASAP_ROOT, {}, [tag("Annotations", {}, annotations), tag("AnnotationGroups", {}, groups)]))
+
+
+def _annotations(each: contents.Outline) -> Iterator[str]:
+    named = {"Name": each.name, "PartOfGroup": each.label or NO_GROUP, "Color": _hex(each.colour)}
+    for kind, points in _typed_parts(each.geometry):
+        coordinates = (f'<Coordinate Order="{order}" {xy} />' for order, xy in enumerate(vertices_of(points)))
+        yield tag("Annotation", named | {"Type": kind}, [tag("Coordinates", {}, coordinates)])
 
 
 def _typed_parts(geometry: Geometry) -> list[tuple[str, Geometry]]:
@@ -61,11 +61,9 @@ def _typed_parts(geometry: Geometry) -> list[tuple[str, Geometry]]:
     return [("Dot" if geometry.geom_type == "Point" else "PointSet", geometry)]
 
 
-def _add_group(groups: Element, name: str, colour: Rgb, facts: dict[str, str]) -> None:
-    group = SubElement(groups, "Group", Name=name, PartOfGroup=NO_GROUP, Color=_hex(colour))
-    attributes = SubElement(group, "Attributes")
-    for key, text in facts.items():
-        SubElement(attributes, "Attribute", {key: text})
+def _group(name: str, colour: Rgb, facts: dict[str, str]) -> str:
+    attributes = tag("Attributes", {}, (tag("Attribute", {key: text}) for key, text in facts.items()))
+    return tag("Group", {"Name": name, "PartOfGroup": NO_GROUP, "Color": _hex(colour)}, [attributes])
 
 
 def _hex(colour: Rgb) -> str:

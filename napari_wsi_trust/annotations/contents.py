@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from shapely import Geometry
 
-from napari_wsi_trust.annotations.regions import SUGGESTION_PREFIX, Region
+from napari_wsi_trust.annotations.regions import SUGGESTION_PREFIX, Region, moved
 from napari_wsi_trust.annotations.shapes import area_of, parts_of, snapped
 from napari_wsi_trust.result.maps import HIGH_UNCERTAINTY, PATCH_COLOUR, STATUS_COLOURS, Rgb, term_colours
 from napari_wsi_trust.result.review import Review
@@ -132,7 +132,5 @@ def _own(regions: Sequence[Region]) -> list[Outline]:
 
 
 def _placed(outlines: Sequence[Outline], origin: tuple[float, float]) -> list[Outline]:
-    def moved(geometry: Geometry) -> Geometry:
-        return shapely.transform(geometry, lambda xy: xy - origin)
-
-    return [replace(each, geometry=part) for each in outlines for part in snapped(moved(each.geometry))]
+    placed = snapped(moved([each.geometry for each in outlines], (-origin[0], -origin[1])))
+    return [replace(each, geometry=part) for each, parts in zip(outlines, placed, strict=True) for part in parts]

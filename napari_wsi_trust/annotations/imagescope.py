@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Iterator
-from xml.etree.ElementTree import Element, SubElement
+from dataclasses import dataclass, field
+from xml.etree.ElementTree import Element
 
 import shapely
 from shapely import Geometry, affinity
 
 from napari_wsi_trust.annotations import contents
-from napari_wsi_trust.annotations.markup import points_of, vertices_of, xml_text
+from napari_wsi_trust.annotations.markup import points_of, tag, vertices_of, xml_text
 from napari_wsi_trust.annotations.regions import Region, line, outline, repaired
 from napari_wsi_trust.annotations.shapes import parts_of
 from napari_wsi_trust.result.maps import STATUS_COLOURS, Rgb
@@ -68,24 +69,23 @@ def _named_attribute(layer: Element) -> str | None:
 
 def imagescope_text(result: Result, review: Review) -> str:
     """A layer for each class, and an empty one for each opinion of the slide."""
-    root = Element(IMAGESCOPE_ROOT, {"MicronsPerPixel": str(result.slide.mpp)} if result.slide.mpp else {})
-    _add_layer(root, contents.verdict_title(result), STATUS_COLOURS[result.status], contents.verdict_facts(result))
+    opinions = [_Layer(contents.verdict_title(result), STATUS_COLOURS[result.status], contents.verdict_facts(result))]
     if facts := contents.review_facts(review):
-        _add_layer(root, contents.review_title(review), contents.OWN_COLOUR, facts)
-    layers, ids = dict[tuple[str | None, int | None], Element](), itertools.count(1)
+        opinions.append(_Layer(contents.review_title(review), contents.OWN_COLOUR, facts))
+    drawn, ids = dict[tuple[str | None, int | None], _Layer](), itertools.count(1)
     for number, each in enumerate(contents.outlines_of(result, review)):
         strokes = list(_strokes(each.geometry))
         # The negative pen cuts all of its layer, so an outline with holes needs a layer of its own.
         key = each.label, number if any(is_hole for *_, is_hole in strokes) else None
-        if key not in layers:
-            layers[key] = _add_layer(root, each.label or "", each.colour, {})
+        layer = drawn.setdefault(key, _Layer(each.label or "", each.colour, {}))
         text = each.name if each.label else ""  # In a layer without a name, the text would be read as the class.
         for kind, points, is_hole in strokes:
             named = {"Id": str(next(ids)), "Type": kind, "Text": text, "NegativeROA": str(int(is_hole))}
-            region = SubElement(layers[key], "Region", named)
-            SubElement(region, "Attributes")
-            SubElement(region, "Vertices").extend(Element("Vertex", vertex) for vertex in vertices_of(points))
-    return xml_text(root)
+            vertices = tag("Vertices", {}, (f"<Vertex {xy} />" for xy in vertices_of(points)))
+            layer.regions.append(tag("Region", named, [tag("Attributes", {}), vertices]))
+    layers = (layer.text(number) for number, layer in enumerate([*opinions, *drawn.values()], start=1))
+    scale = {"MicronsPerPixel": str(result.slide.mpp)} if result.slide.mpp else {}
+    return xml_text(tag(IMAGESCOPE_ROOT, scale, layers))
 
 
 def _strokes(geometry: Geometry) -> Iterator[tuple[str, Geometry, bool]]:
@@ -96,18 +96,23 @@ def _strokes(geometry: Geometry) -> Iterator[tuple[str, Geometry, bool]]:
     for part in parts_of(geometry):
         if part.area:
             # As lines, which keep their closing point: ImageScope draws a freehand outline only as far as it goes.
-            yield FREEHAND, shapely.LineString(part.exterior.coords), False
-            yield from ((FREEHAND, shapely.LineString(ring.coords), True) for ring in part.interiors)
+            yield from ((FREEHAND, ring, index > 0) for index, ring in enumerate(parts_of(part.boundary)))
         else:
             yield RULER, part, False
 
 
-def _add_layer(root: Element, name: str, colour: Rgb, facts: dict[str, str]) -> Element:
-    """Returns the element that takes its regions."""
-    line_colour = str(int.from_bytes(bytes(colour), "little"))
-    named = {"Id": str(len(root) + 1), "Name": name, "Type": DRAWN_LAYER, "LineColor": line_colour, "Visible": "1"}
-    layer = SubElement(root, "Annotation", named)
-    attributes = SubElement(layer, "Attributes")
-    for number, (key, text) in enumerate(facts.items()):
-        SubElement(attributes, "Attribute", Name=key, Id=str(number), Value=text)
-    return SubElement(layer, "Regions")
+@dataclass(frozen=True)
+class _Layer:
+    name: str
+    colour: Rgb
+    facts: dict[str, str]
+    regions: list[str] = field(default_factory=list)
+
+    def text(self, number: int) -> str:
+        line_colour = str(int.from_bytes(bytes(self.colour), "little"))
+        named = {"Id": str(number), "Name": self.name, "Type": DRAWN_LAYER, "LineColor": line_colour, "Visible": "1"}
+        facts = (
+            tag("Attribute", {"Name": key, "Id": str(index), "Value": text})
+            for index, (key, text) in enumerate(self.facts.items())
+        )
+        return tag("Annotation", named, [tag("Attributes", {}, facts), tag("Regions", {}, self.regions)])

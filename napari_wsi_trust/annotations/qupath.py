@@ -72,17 +72,15 @@ def _polygon(rings: list[Any]) -> Geometry:
 def geojson_text(result: Result, review: Review, *, uncropped: bool = False) -> str:
     verdict, opinion = contents.verdict_facts(result), contents.review_facts(review)
     outlines = contents.outlines_of(result, review, qupath_origin(result.slide.bounds, uncropped=uncropped))
-    features = [_feature(each, verdict if each.is_suggestion else opinion) for each in outlines]
-    return _collection(features, verdict=verdict, review=opinion)
+    return _collection(outlines, verdict=verdict, review=opinion)
 
 
 def regions_text(regions: Sequence[Region], bounds: Box) -> str:
     """Only these regions, on a slide with this scanned area."""
-    outlines = contents.own_outlines(regions, qupath_origin(bounds, uncropped=False))
-    return _collection([_feature(each, {}) for each in outlines])
+    return _collection(contents.own_outlines(regions, qupath_origin(bounds, uncropped=False)))
 
 
-def _feature(outline: contents.Outline, metadata: dict[str, str]) -> dict[str, Any]:
+def _feature(outline: contents.Outline, geometry: Any, metadata: dict[str, str]) -> dict[str, Any]:
     properties = {
         "objectType": "annotation",
         "name": outline.name,
@@ -92,8 +90,12 @@ def _feature(outline: contents.Outline, metadata: dict[str, str]) -> dict[str, A
     }
     if outline.label:
         properties["classification"] = {"name": outline.label, "color": outline.colour}
-    return {"type": "Feature", "geometry": shapely.geometry.mapping(outline.geometry), "properties": properties}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
-def _collection(features: list[dict[str, Any]], **members: dict[str, str]) -> str:
+def _collection(outlines: Sequence[contents.Outline], **members: dict[str, str]) -> str:
+    features = [
+        _feature(each, json.loads(geometry), members.get("verdict" if each.is_suggestion else "review", {}))
+        for each, geometry in zip(outlines, shapely.to_geojson([each.geometry for each in outlines]), strict=True)
+    ]
     return json.dumps({"type": "FeatureCollection", **members, "features": features}, allow_nan=False) + "\n"

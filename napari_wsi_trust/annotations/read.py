@@ -16,7 +16,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from napari_wsi_trust.annotations.asap import ASAP_ROOT, asap_regions
 from napari_wsi_trust.annotations.imagescope import IMAGESCOPE_ROOT, imagescope_regions
 from napari_wsi_trust.annotations.qupath import qupath_origin, qupath_regions
-from napari_wsi_trust.annotations.regions import Region, repaired
+from napari_wsi_trust.annotations.regions import Region, moved, repaired
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.slide.geometry import Box
 
@@ -51,7 +51,7 @@ def read_regions(path: Path, bounds: Box, *, uncropped: bool = False) -> list[Re
     origin = (0.0, 0.0) if suffix == ".xml" else qupath_origin(bounds, uncropped=uncropped)
     return [
         Region(geometry, region.label if (region.label or "").strip() else None)
-        for region, geometry in zip(drawn, shapely.transform(geometries, lambda xy: xy + origin), strict=True)
+        for region, geometry in zip(drawn, moved(geometries, origin), strict=True)
         if not geometry.is_empty
     ]
 

@@ -35,6 +35,10 @@ def line(points: Sequence[Sequence[float]]) -> Geometry:
     return shapely.linestrings(points) if len(points) >= 2 else shapely.MultiPoint(points)
 
 
+def moved(geometries: Sequence[Geometry], by_px: tuple[float, float]) -> list[Geometry]:
+    return list(shapely.transform(geometries, lambda xy: xy + by_px))
+
+
 def repaired(geometries: Sequence[Geometry]) -> list[Geometry]:
     """Valid geometries. Where an outline crosses itself, all that it encloses is kept and spurs are dropped."""
     flat = shapely.force_2d(np.array(geometries, object))

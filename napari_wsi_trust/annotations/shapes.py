@@ -1,6 +1,6 @@
 """Geometry in the forms that other programs accept."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import shapely
@@ -14,9 +14,16 @@ from napari_wsi_trust.slide.geometry import Grid
 PRECISION_PX = 0.01
 
 
-def snapped(geometry: Geometry) -> list[Geometry]:
-    """Its points, its lines and its area, each valid and apart, since no format takes them mixed."""
-    pieces = parts_of(shapely.set_precision(repaired([geometry])[0], PRECISION_PX))
+def snapped(geometries: Sequence[Geometry]) -> list[list[Geometry]]:
+    """Of each, its points, its lines and its area, each valid and apart, since no format takes them mixed."""
+    on_grid = shapely.set_precision(repaired(geometries), PRECISION_PX)
+    # Shapely would go on snapping whatever is made from them.
+    return [_by_kind(parts_of(each)) for each in shapely.set_precision(on_grid, 0)]
+
+
+def _by_kind(pieces: list[Geometry]) -> list[Geometry]:
+    if len(pieces) == 1:
+        return pieces
     collectors = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)
     kinds = [[piece for piece in pieces if shapely.get_dimensions(piece) == dimensions] for dimensions in range(3)]
     return [kind[0] if len(kind) == 1 else join(kind) for kind, join in zip(kinds, collectors, strict=True) if kind]
@@ -25,7 +32,7 @@ def snapped(geometry: Geometry) -> list[Geometry]:
 def parts_of(geometry: Geometry) -> list[Geometry]:
     if hasattr(geometry, "geoms"):
         return [part for member in geometry.geoms for part in parts_of(member)]
-    return [] if geometry.is_empty else [shapely.set_precision(geometry, 0)]
+    return [] if geometry.is_empty else [geometry]
 
 
 def without_holes(polygon: Geometry) -> Iterator[Geometry]:

@@ -4,9 +4,10 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import shapely
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel
 
 from napari_wsi_trust.annotations.regions import Region
 from napari_wsi_trust.errors import TrustError
@@ -36,7 +37,8 @@ class SavedReview:
 
 class _StoredRegion(BaseModel):
     label: str | None
-    geometry: dict[str, JsonValue]
+    #: Shapely checks what is inside.
+    geometry: dict[str, Any]
 
 
 class _Stored(BaseModel):

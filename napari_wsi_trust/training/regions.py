@@ -32,12 +32,17 @@ def labelled_areas(path: Path, bounds: Box, mpp: float, default_term: str | None
         smaller = [other for name, other in nearby if name != term and other.area <= geometry.area]
         pieces[term].append(geometry.difference(shapely.union_all(smaller)) if smaller else geometry)
     scanned = shapely.Polygon(bounds.corners())
-    areas = {term: shapely.union_all(parts).intersection(scanned) for term, parts in sorted(pieces.items())}
+    areas = {term: shapely.disjoint_subset_union_all(parts) & scanned for term, parts in sorted(pieces.items())}
     if not areas:
         raise TrustError(f"{path.name} has no area with a class; classify its regions, or fill in term.")
-    if small := [term for term, area in areas.items() if area.buffer(-SMALLEST_TILE_UM / mpp).is_empty]:
+    if small := [term for term, area in areas.items() if _is_thin(area, SMALLEST_TILE_UM / mpp)]:
         raise TrustError(f"The {small[0]} regions of {path.name} are too thin or off the slide; redraw or remove them.")
     return areas
+
+
+def _is_thin(area: shapely.Geometry, radius_px: float) -> bool:
+    """Part by part, since the first that is wide enough settles it."""
+    return all(part.buffer(-radius_px).is_empty for part in shapely.get_parts(area))
 
 
 def tiles_in(area: shapely.Geometry, tissue: TissueMask, mpp: float, largest_um: float) -> list[Box]:
