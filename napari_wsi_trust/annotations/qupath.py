@@ -8,7 +8,7 @@ import shapely
 from shapely import Geometry
 
 from napari_wsi_trust.annotations import contents
-from napari_wsi_trust.annotations.regions import Region, line
+from napari_wsi_trust.annotations.regions import Region, collector_paused, line
 from napari_wsi_trust.result.review import Review
 from napari_wsi_trust.result.types import Result
 from napari_wsi_trust.slide.geometry import Box
@@ -93,6 +93,7 @@ def _feature(outline: contents.Outline, geometry: Any, metadata: dict[str, str])
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
+@collector_paused()
 def _collection(outlines: Sequence[contents.Outline], **members: dict[str, str]) -> str:
     features = [
         _feature(each, json.loads(geometry), members.get("verdict" if each.is_suggestion else "review", {}))

@@ -16,7 +16,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from napari_wsi_trust.annotations.asap import ASAP_ROOT, asap_regions
 from napari_wsi_trust.annotations.imagescope import IMAGESCOPE_ROOT, imagescope_regions
 from napari_wsi_trust.annotations.qupath import qupath_origin, qupath_regions
-from napari_wsi_trust.annotations.regions import Region, moved, repaired
+from napari_wsi_trust.annotations.regions import Region, collector_paused, moved, repaired
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.slide.geometry import Box
 
@@ -29,6 +29,7 @@ UNPACKING_ERRORS = (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
 CONTENT_ERRORS = (ValueError, TypeError, LookupError, OverflowError, RuntimeError, ParseError, shapely.GEOSException)
 
 
+@collector_paused()
 def read_regions(path: Path, bounds: Box, *, uncropped: bool = False) -> list[Region]:
     """The file's regions in its own order, made valid, in level-0 pixels of the uncropped slide.
 

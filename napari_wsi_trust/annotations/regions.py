@@ -1,6 +1,8 @@
 """What a user drew on a slide."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +26,18 @@ class Region:
     def is_suggestion(self) -> bool:
         """Whether a model's export wrote it, so that it is no diagnosis to learn from."""
         return (self.label or "").strip().casefold().startswith(SUGGESTION_PREFIX.casefold())
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Each vertex is a list for a moment. Searching so many for cycles takes longer than reading or writing them."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
 
 
 def outline(points: Sequence[Sequence[float]]) -> Geometry:

@@ -9,7 +9,7 @@ from typing import Any
 import shapely
 from pydantic import BaseModel
 
-from napari_wsi_trust.annotations.regions import Region
+from napari_wsi_trust.annotations.regions import Region, collector_paused
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import data_folder, write_text
 from napari_wsi_trust.slide.formats import fingerprint
@@ -79,6 +79,7 @@ def review_stamp(slide_fingerprint: str) -> tuple[int, int] | None:
     return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
 
 
+@collector_paused()
 def save_review(slide: Path, review: Review, *, mpp: float | None = None, slide_fingerprint: str | None = None) -> None:
     """Give `mpp`, the scale in use, so that an image which states none can be trained on."""
     path = _path_for(slide_fingerprint or fingerprint(slide))
@@ -103,6 +104,7 @@ def review_files() -> list[Path]:
     return sorted(reviews_folder().glob("*.json"))
 
 
+@collector_paused()
 def read_review_file(path: Path) -> SavedReview:
     try:
         content = json.loads(path.read_bytes())

@@ -33,7 +33,7 @@ WHOLE_SLIDE = Scope()
 def united_wkt(geometries: Sequence[shapely.Geometry]) -> str | None:
     """None if none of them has an area."""
     areas = [geometry for geometry in geometries if geometry.area > 0]
-    return shapely.to_wkt(shapely.union_all(areas), rounding_precision=-1) if areas else None
+    return shapely.to_wkt(shapely.disjoint_subset_union_all(areas), rounding_precision=-1) if areas else None
 
 
 def inside(tissue: TissueMask, area: shapely.Geometry) -> TissueMask:
