@@ -18,6 +18,7 @@ from napari_wsi_trust.nn.config import ModelConfig
 from napari_wsi_trust.nn.model import Model, load_model, save_model
 from napari_wsi_trust.nn.network import Network
 from napari_wsi_trust.training.plan import Choices
+from napari_wsi_trust.training.progress import say
 from napari_wsi_trust.training.sample import Kind, Sample
 from napari_wsi_trust.training.slide_examples import slide_fields
 
@@ -30,6 +31,8 @@ def embed_ahead(
     With only a config there is no chooser yet. Raises one error that lists every slide that failed.
     """
     slides = [sample for sample in samples if sample.kind is Kind.SLIDE]
+    if choices.scheduler and not slides and isinstance(model, ModelConfig):
+        say("The cluster is not used: it embeds whole slides, and this cohort has none")
     if choices.scheduler is None or not slides:
         return
     config, chooser = (model.config, model) if isinstance(model, Model) else (model, None)
