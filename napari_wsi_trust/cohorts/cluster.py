@@ -5,10 +5,12 @@ workers, and the slides that waited on their other threads would share the blame
 """
 
 import asyncio
+import ctypes
 import functools
 import logging
 import os
 import pickle
+import platform
 import sys
 import tempfile
 import threading
@@ -32,6 +34,8 @@ DISTRIBUTION = "napari-wsi-trust"
 CONNECT_TIMEOUT_S, ROLL_CALL_S = 10.0, 0.5
 # Once may be the node's fault, or its time limit.
 MOST_WORKERS_LOST_A_JOB = 2
+# From glibc's malloc.h. The size is that to which it would rise by itself.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, LARGEST_REUSED_BYTES = -1, -3, 32 * 2**20
 
 # A worker's threads share one model, and a stopped run's last job may still be using it.
 _ONE_JOB_AT_A_TIME = threading.Lock()
@@ -52,7 +56,8 @@ def run_on_cluster(
     jobs: Sequence[Job[Made]], address: str, written_in: Path | None
 ) -> Generator[tuple[Job[Made], Made | TrustError], None, None]:
     """Closing the iterator withdraws what has not started. `written_in` is a folder that workers must share."""
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # What goes wrong is said here, in one sentence.
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)  # What goes wrong is said here, in one sentence.
     with ExitStack() as stack:
         try:
             client = stack.enter_context(Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False))
@@ -191,8 +196,17 @@ def _work(pickled_job: bytes, marker: Path | None, input_exists: bool) -> object
         job = pickle.loads(pickled_job)
         if input_exists and not os.path.exists(job.path):  # noqa: PTH110 - Path.exists raises where access is denied.
             raise _UnseenError
-        import torch
-
-        # Dask holds libraries to one thread, expecting a job on each of its own.
-        torch.set_num_threads(get_worker().state.nthreads)
+        _undo_dasks_settings()
         return job.attempt()
+
+
+def _undo_dasks_settings() -> None:
+    import torch
+
+    # Dask holds libraries to one thread, expecting a job on each of its own.
+    torch.set_num_threads(get_worker().state.nthreads)
+    # It also has every freed tensor handed back to the system, which halves the encoder's speed.
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED_BYTES)
+        libc.mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_REUSED_BYTES)
