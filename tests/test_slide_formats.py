@@ -61,6 +61,10 @@ def striped(path, compression, pixels=PIXELS, **options):
     return write_tiff(path, pixels, factors=[1], compression=compression, tile=None, **options)
 
 
+def write_jpeg_2000(path, compression, pixels=PIXELS):
+    return write_tiff(path, pixels, None, compression=compression, description="Aperio|MPP = 0.5", subfiletype=0)
+
+
 LOSSLESS = {
     "tiled": lambda path: write_tiff(path, PIXELS),
     "one level": lambda path: write_tiff(path, PIXELS, factors=[1]),
@@ -74,6 +78,7 @@ LOSSLESS = {
 }
 LOSSY = {
     "svs": lambda path: write_svs(path, PIXELS),
+    "svs jpeg 2000": lambda path: write_jpeg_2000(path, 33005),
     "jpeg tiles": lambda path: write_tiff(path, PIXELS, compression="jpeg"),
     "jpeg strips": lambda path: striped(path, "jpeg", rowsperstrip=64),
     "dicom": lambda path: write_dicom(path.parent, PIXELS),
@@ -93,11 +98,16 @@ def test_each_form_gives_the_same_pixels_scale_and_place(tmp_path, form):
         assert difference(pixels_of(path, Box(440, 264, 256, 256), shrink), expected) < 6
 
 
-@pytest.mark.parametrize("form", ["svs", "jpeg tiles"])
+@pytest.mark.parametrize("form", ["svs", "svs jpeg 2000", "jpeg tiles"])
 def test_jpeg_tiles_decode_as_in_openslide(tmp_path, form):
     with openslide.OpenSlide(path := LOSSY[form](tmp_path / "a.tif")) as reference:
         expected = reference.read_region((0, 0), 0, reference.dimensions).convert("RGB")
     np.testing.assert_array_equal(pixels_of(path), expected)
+
+
+def test_jpeg_2000_whose_colours_only_aperios_tag_tells_is_converted(tmp_path):
+    ycbcr = np.asarray(Image.fromarray(PIXELS).convert("YCbCr"))
+    assert difference(pixels_of(write_jpeg_2000(tmp_path / "a.svs", 33003, ycbcr)), PIXELS) < 3
 
 
 @pytest.mark.parametrize("write", [write_ome, lambda path, pixels: write_tiff(path, pixels, subfiletype=0)])
@@ -261,6 +271,7 @@ def damaged_dicom(path):
     [
         lambda path: corrupt_tile(write_tiff(path, PIXELS), 4),
         lambda path: corrupt_tile(write_svs(path, PIXELS), 4, kept_bytes=3000),
+        lambda path: corrupt_tile(write_jpeg_2000(path, 33005), 4, kept_bytes=60),
         damaged_dicom,
     ],
 )

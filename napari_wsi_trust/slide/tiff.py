@@ -111,8 +111,8 @@ def _is_ours(pyramid: list[Tiles], *, is_aperio: bool) -> bool:
     if full.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE):
         return full.bitspersample > 1
     if is_aperio and full.bitspersample == 8:
-        # OpenSlide knows the colours of Aperio's JPEG 2000, and fills the tiles that some scanners leave out.
-        return all(tiles.is_rgb_jpeg and all(tiles.page.databytecounts) for tiles in pyramid)
+        # OpenSlide knows the colours of all of Aperio's JPEG 2000, and fills the tiles that some scanners leave out.
+        return all(all(each.page.databytecounts) and (each.is_rgb_jpeg or each.is_rgb_jpeg_2000) for each in pyramid)
     decodes_to_rgb = full.photometric == PHOTOMETRIC.YCBCR and pyramid[0].is_rgb_jpeg
     return (full.photometric == PHOTOMETRIC.RGB or decodes_to_rgb) and full.compression != COMPRESSION.OJPEG
 

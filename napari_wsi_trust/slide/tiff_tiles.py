@@ -21,6 +21,10 @@ UNCOMPRESSED_TILE_PX = 256
 SAMPLED_TILES = 256
 # A JPEG header segment which says that the channels are RGB. Aperio leaves it out, and a decoder then assumes YCbCr.
 RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+# Aperio names a JPEG 2000 stream's colours in the TIFF tag. The decoder instead takes it for YCbCr if the second
+# channel has a sample for every second pixel, so the two must agree.
+APERIO_CHROMA_STEPS: dict[int, bytes] = {COMPRESSION.APERIO_JP2000_RGB: b"\1", COMPRESSION.APERIO_JP2000_YCBC: b"\2"}
+CHROMA_STEP_IN_HEADER = slice(46, 47)
 
 
 def colour_channels(page: TiffPage) -> int:
@@ -57,6 +61,11 @@ class Tiles:
             self._jpeg_start += RGB_MARKER * (page.photometric == PHOTOMETRIC.RGB) + (page.jpegtables or b"")[2:-2]
 
     @property
+    def is_rgb_jpeg_2000(self) -> bool:
+        step = APERIO_CHROMA_STEPS.get(self.page.compression)
+        return step is not None and self.page.shaped[-1] == 3 and self._stored(0)[CHROMA_STEP_IN_HEADER] == step
+
+    @property
     def cache_size(self) -> tuple[int, float]:
         """How many tiles to keep decoded, and their bytes. Strips are kept for the full height of a read."""
         tile_bytes = self.width * self.height * self.page.nbytes / (self.page.imagewidth * self.page.imagelength)
@@ -87,10 +96,13 @@ class Tiles:
                     step = math.isqrt(samples.size // 5000) + 1
                     yield samples[::step, ::step, : colour_channels(self.page)].copy()
 
-    def _decoded(self, index: int, shrink: int) -> NDArray[Any]:
+    def _stored(self, index: int) -> bytes:
         with self._file.lock:
             self._file.seek(self.page.dataoffsets[index])
-            data = self._file.read(min(self.page.databytecounts[index], self._file.size))
+            return self._file.read(min(self.page.databytecounts[index], self._file.size))
+
+    def _decoded(self, index: int, shrink: int) -> NDArray[Any]:
+        data = self._stored(index)
         if not self.is_rgb_jpeg:
             return np.asarray(self._decode(data, index, jpegtables=self.page.jpegtables)[0]).squeeze(0)
         # Unlike tifffile's decoder this one reports damage, and can skip the detail that is not wanted.
