@@ -95,7 +95,8 @@ class Encoder:
     def embed(self, pixels: Tensor, token_tissue: Tensor, cells_per_side: int) -> Embedding:
         """As `forward`, with the features in half precision."""
         if self._int8:
-            network = self._int8_class_token if cells_per_side == 1 else self._int8
+            needs_patch_tokens = cells_per_side > 1 or self.spec.pooling == "class token and mean"
+            network = self._int8 if needs_patch_tokens else self._int8_class_token
 
             def cells_of(field: int) -> Tensor:
                 output = network.forward_features(self._normalised(pixels[field, None]))
