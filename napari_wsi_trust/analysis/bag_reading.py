@@ -1,6 +1,7 @@
 """One feature file under one task. It has no cells and one magnification, so one look sees it all."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from napari_wsi_trust.analysis.conclusion import named
 from napari_wsi_trust.analysis.descent import FIRST_LOOK_FIELDS
-from napari_wsi_trust.analysis.feature_files import FeatureBag
+from napari_wsi_trust.analysis.feature_files import FeatureBag, read_bag
 from napari_wsi_trust.analysis.look import Circumstances, FinestFields, Look, take_look
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.nn import evidence as dirichlet
@@ -31,10 +32,12 @@ def require_match(config: ModelConfig, kind: FeatureKind, path: Path) -> None:
 
 
 class BagReading:
-    def __init__(self, model: Model, path: Path, bag: FeatureBag, task: int | None) -> None:
+    def __init__(self, model: Model, path: Path, task: int | None) -> None:
+        bag = read_bag(path)
         require_match(model.config, bag.kind, path)
-        self._model, self._path, self._bag, self._branch = model, path, bag, model.network.branches[0]
+        self._model, self._path, self._branch = model, path, model.network.branches[0]
         self._features = model.network.standardised(torch.from_numpy(bag.features), 0)
+        self._bag = bag = replace(bag, features=np.empty((0, bag.kind.width)))  # They may take a gigabyte.
         self._whole = torch.ones(len(self._features))
         self._task_was_guessed = task is None and len(model.config.tasks) > 1
         if task is None:

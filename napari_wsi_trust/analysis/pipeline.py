@@ -14,7 +14,7 @@ from napari_wsi_trust.analysis.bag_reading import BagReading
 from napari_wsi_trust.analysis.conclusion import conclude
 from napari_wsi_trust.analysis.descent import Descent
 from napari_wsi_trust.analysis.effort import Effort
-from napari_wsi_trust.analysis.feature_files import is_feature_file, read_bag
+from napari_wsi_trust.analysis.feature_files import is_feature_file
 from napari_wsi_trust.analysis.memory import SlideMemory
 from napari_wsi_trust.analysis.rung import Rung
 from napari_wsi_trust.analysis.tissue_fields import TissueFields
@@ -78,7 +78,7 @@ class Analyzer:
     ) -> Iterator[Descent | BagReading]:
         index = None if task is None else self.model.config.task_index(task)
         if is_feature_file(path):
-            yield BagReading(self.model, path, read_bag(path), index)
+            yield BagReading(self.model, path, index)
             return
         ladder, memory = self.ladder, self._memory
         if memory:

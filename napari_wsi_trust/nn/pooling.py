@@ -18,9 +18,10 @@ class AttentionPool(nn.Module):
         Each field is first scaled by the rollout value that chose it, which lets gradients reach the branch
         above. A field counts in proportion to its `area`, so a sliver of tissue is not a whole vote.
         """
-        scaled = fields * chosen_by[..., None]
-        weights = (self.score(self.hidden(scaled).tanh()).squeeze(-1) + area.log()).softmax(-1)
-        return weights, (weights[..., None] * scaled).sum(-2)
+        # The scaling comes after each product, which spares two copies of a large bag.
+        hidden = self.hidden(fields) * chosen_by[..., None]
+        weights = (self.score(hidden.tanh()).squeeze(-1) + area.log()).softmax(-1)
+        return weights, ((weights * chosen_by)[..., None, :] @ fields).squeeze(-2)
 
 
 def tissue_mean(cells: Tensor, tissue: Tensor) -> Tensor:
