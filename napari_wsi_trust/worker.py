@@ -50,17 +50,19 @@ class Worker:
         while True:
             request = self._requests.get()
             self._number = request.number
-            if not self._requests.empty():
-                continue
-            if isinstance(request.job, Preload):
-                with suppress(Exception):  # The analysis will meet the same error, and report it.
-                    self._preload(request.job)
-                self._send(request.job)
-            elif request.job:
-                try:
-                    self._run(request.job)
-                except Exception as error:
-                    self._reply(explain(error))
+            if request.job and self._requests.empty():
+                self.answer(request.job)
+
+    def answer(self, job: Job | Preload) -> None:
+        if isinstance(job, Preload):
+            with suppress(Exception):  # The analysis will meet the same error, and report it.
+                self._preload(job)
+            self._send(job)
+            return
+        try:
+            self._run(job)
+        except Exception as error:
+            self._reply(explain(error))
 
     def _analyzer(self, job: Job | Preload) -> "Analyzer":
         from napari_wsi_trust.analysis.pipeline import Analyzer

@@ -16,6 +16,9 @@ from napari_wsi_trust.slide.formats import fingerprint
 
 FORMAT_VERSION = 1
 
+#: It changes whenever the file does.
+Stamp = tuple[int, int, int]
+
 
 @dataclass(frozen=True)
 class Review:
@@ -33,6 +36,18 @@ class SavedReview:
     fingerprint: str
     #: The scale that the slide was viewed at, if known.
     mpp: float | None
+
+
+@dataclass(frozen=True)
+class _Known:
+    stamp: Stamp | None
+    saved: SavedReview
+    #: The JSON of the regions of `saved`, by their `id`.
+    texts: dict[int, str]
+
+
+# The file last read or written. A review is saved at every keystroke, and may hold 50,000 outlines.
+_latest: dict[Path, _Known] = {}
 
 
 class _StoredRegion(BaseModel):
@@ -73,27 +88,40 @@ def reviewed_mpp(slide_fingerprint: str) -> float | None:
     return None
 
 
-def review_stamp(slide_fingerprint: str) -> tuple[int, int] | None:
-    """It changes whenever the review is saved."""
-    path = _path_for(slide_fingerprint)
-    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
+def review_stamp(slide_fingerprint: str) -> Stamp | None:
+    return stamp_of(_path_for(slide_fingerprint))
+
+
+def stamp_of(path: Path) -> Stamp | None:
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
 
 
 @collector_paused()
 def save_review(slide: Path, review: Review, *, mpp: float | None = None, slide_fingerprint: str | None = None) -> None:
     """Give `mpp`, the scale in use, so that an image which states none can be trained on."""
     path = _path_for(slide_fingerprint or fingerprint(slide))
-    earlier = read_review_file(path) if path.exists() else None  # Raises for one that must not be replaced.
-    regions = [{"label": each.label, "geometry": shapely.geometry.mapping(each.geometry)} for each in review.regions]
-    content = {
+    earlier = _known(path) if path.exists() else None  # Raises for one that must not be replaced.
+    saved = SavedReview(review, slide.resolve(), path.stem, mpp or (earlier.saved.mpp if earlier else None))
+    old_texts = earlier.texts if earlier else {}
+    texts = {id(region): old_texts.get(id(region)) or _region_text(region) for region in review.regions}
+    head = {
         "format_version": FORMAT_VERSION,
-        "slide": str(slide.resolve()),
-        "mpp": mpp or (earlier.mpp if earlier else None),
+        "slide": str(saved.slide),
+        "mpp": saved.mpp,
         "term": review.term,
         "note": review.note,
-        "regions": regions,
     }
-    write_text(path, json.dumps(content, allow_nan=False))
+    regions = ", ".join(texts[id(region)] for region in review.regions)
+    write_text(path, f'{json.dumps(head, allow_nan=False).removesuffix("}")}, "regions": [{regions}]}}')
+    _remember(path, _Known(stamp_of(path), saved, texts))
+
+
+def _region_text(region: Region) -> str:
+    return f'{{"label": {json.dumps(region.label)}, "geometry": {shapely.to_geojson(region.geometry)}}}'
 
 
 def reviews_folder() -> Path:
@@ -106,6 +134,23 @@ def review_files() -> list[Path]:
 
 @collector_paused()
 def read_review_file(path: Path) -> SavedReview:
+    return _known(path).saved
+
+
+def _known(path: Path) -> _Known:
+    known, stamp = _latest.get(path), stamp_of(path)
+    if known is None or known.stamp != stamp:
+        known = _Known(stamp, _parsed(path), {})
+        _remember(path, known)
+    return known
+
+
+def _remember(path: Path, known: _Known) -> None:
+    _latest.clear()
+    _latest[path] = known
+
+
+def _parsed(path: Path) -> SavedReview:
     try:
         content = json.loads(path.read_bytes())
         if content["format_version"] > FORMAT_VERSION:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import shapely
 from napari.layers import Layer
@@ -12,13 +13,15 @@ from qtpy.QtWidgets import QCheckBox, QLabel, QSlider, QWidget
 from napari_wsi_trust.annotations.regions import Region
 from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope, united_wkt
 from napari_wsi_trust.slide.slide import Slide
-from napari_wsi_trust.slide.tissue import TissueMask, find_tissue, with_sensitivity
 from napari_wsi_trust.viewer.annotation_files import AnnotationFiles
 from napari_wsi_trust.viewer.gallery import Gallery
 from napari_wsi_trust.viewer.layers import not_tissue_layer
 from napari_wsi_trust.viewer.sketch import Sketch
 from napari_wsi_trust.viewer.stage import Stage
 from napari_wsi_trust.viewer.widgets import Notice, button, column, heading, row
+
+if TYPE_CHECKING:
+    from napari_wsi_trust.slide.tissue import TissueMask
 
 DRAW_TIP = "Hold the mouse button and trace around it."
 SENSITIVITY_STEPS, STEPS_PER_DOUBLING = 3, 2
@@ -138,7 +141,9 @@ class Challenge(QWidget):
                 self._shade = Layer.create(shade, settings, kind)
                 self._stage.add_marking(self._shade)
 
-    def _tissue(self, path: Path, mpp: float, sensitivity: float) -> TissueMask:
+    def _tissue(self, path: Path, mpp: float, sensitivity: float) -> "TissueMask":
+        from napari_wsi_trust.slide.tissue import find_tissue, with_sensitivity  # Too slow for opening the dock.
+
         if not self._found:
             with Slide(path) as slide:
                 self._found[1.0] = find_tissue(slide, mpp)

@@ -120,10 +120,11 @@ class Legend(Drawing):
         return 0 if self.scale and self.scale.is_categorical else 2
 
     def set_scale(self, scale: ColourScale | None) -> None:
+        if scale != self.scale:
+            self.update()
         self.scale = scale
         lines = self._bar_lines + self.key_places(self.entries)[-1][1] + 1 if scale else 0
         self.setFixedHeight(max(lines, 3) * self.line_px)  # So that switching maps moves nothing below.
-        self.update()
 
     def resizeEvent(self, _event: QResizeEvent) -> None:
         self.set_scale(self.scale)

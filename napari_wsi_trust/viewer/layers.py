@@ -1,10 +1,10 @@
 """Slides and findings as napari layer data. The only place that knows napari's coordinates."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import napari
 import numpy as np
@@ -18,8 +18,11 @@ from napari_wsi_trust.slide.formats import fingerprint
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope
 from napari_wsi_trust.slide.slide import Pixels, Slide
-from napari_wsi_trust.slide.tissue import TissueMask
-from napari_wsi_trust.viewer.pyramid import pyramid
+from napari_wsi_trust.viewer.pyramid import LazyPixels, pyramid
+from napari_wsi_trust.viewer.tiles import Picture
+
+if TYPE_CHECKING:
+    from napari_wsi_trust.slide.tissue import TissueMask
 
 LayerData = tuple[Any, dict[str, Any], str]
 
@@ -43,6 +46,8 @@ class Subject:
     missing: str | None = None
     #: None unless it could be read.
     review: Review | None = None
+    #: A small level of the slide, if our reader opened it.
+    overview: LazyPixels | None = None
     #: For the next analysis.
     scope: Scope = field(init=False)
     #: Of the file as it was opened. A rescan may take its name meanwhile.
@@ -74,8 +79,10 @@ class Subject:
                 np.asarray(thumbnail.transform((width, height), Image.Transform.EXTENT, crop.ravel().tolist()))
                 for crop, (width, height) in zip(crops, sizes, strict=True)
             ]
-        with Slide(self.path) as slide:
-            return [slide.glance(box, width, height) for box, (width, height) in zip(boxes, sizes, strict=True)]
+        finest_step_px = min(max(box.width, box.height) for box in boxes) / longest_px
+        level = self.overview.level if self.overview else None
+        with nullcontext(level) if level and max(level.steps_px) <= finest_step_px else Slide(self.path) as picture:
+            return [picture.glance(box, width, height) for box, (width, height) in zip(boxes, sizes, strict=True)]
 
 
 def world_point(x: float, y: float, mpp: float | None) -> tuple[float, float]:
@@ -110,8 +117,17 @@ def show_scale_bar(viewer: napari.Viewer) -> None:
 
 def slide_layer(slide: Slide, subject: Subject) -> LayerData:
     levels = pyramid(slide)
+    subject.overview = levels[-1]
+    return _pyramid_layer(levels, _slide_settings(subject), subject)
+
+
+def outlines_layer(outlines: Picture, name: str, subject: Subject) -> LayerData:
+    return _pyramid_layer(pyramid(outlines, channels=4), _picture_settings(name, {MARKING: True}), subject)
+
+
+def _pyramid_layer(levels: list[LazyPixels], settings: dict[str, Any], subject: Subject) -> LayerData:
     is_multiscale = len(levels) > 1
-    settings = _slide_settings(subject) | placement(subject.mpp) | {"multiscale": is_multiscale}
+    settings = settings | placement(subject.mpp) | {"multiscale": is_multiscale}
     return levels if is_multiscale else np.asarray(levels[0]), settings, "image"
 
 
@@ -120,7 +136,7 @@ def thumbnail_layer(result: Result, subject: Subject) -> LayerData:
     return thumbnail, _slide_settings(subject) | _over_bounds(thumbnail, subject) | {"name": name}, "image"
 
 
-def not_tissue_layer(tissue: TissueMask, subject: Subject) -> LayerData:
+def not_tissue_layer(tissue: "TissueMask", subject: Subject) -> LayerData:
     shade = np.array([NOT_TISSUE_RGBA, (0, 0, 0, 0)], np.uint8)[tissue.mask.astype(np.uint8)]
     settings = {"name": "not analysed", "rgb": True, "metadata": {MARKING: True}}
     return shade, settings | _over_bounds(shade, subject), "image"
@@ -132,13 +148,11 @@ def _over_bounds(pixels: Pixels, subject: Subject) -> dict[str, Any]:
 
 
 def _slide_settings(subject: Subject) -> dict[str, Any]:
-    return {
-        "name": subject.path.name,
-        "rgb": True,
-        "contrast_limits": (0, 255),
-        "interpolation2d": "linear",
-        "metadata": {SUBJECT: subject},
-    }
+    return _picture_settings(subject.path.name, {SUBJECT: subject})
+
+
+def _picture_settings(name: str, metadata: dict[str, Any]) -> dict[str, Any]:
+    return {"name": name, "rgb": True, "contrast_limits": (0, 255), "interpolation2d": "linear", "metadata": metadata}
 
 
 def overlay_layers(findings: Findings, subject: Subject) -> list[LayerData]:

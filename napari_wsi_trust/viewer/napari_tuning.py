@@ -9,7 +9,7 @@ import numpy as np
 from napari.components import LayerList
 from napari.layers import Image, Shapes
 from napari.qt import QtViewer
-from qtpy.QtCore import QObject, Qt, Signal
+from qtpy.QtCore import QObject, QSignalBlocker, Qt, Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_wsi_trust.viewer.pyramid import LazyPixels
@@ -70,13 +70,15 @@ class QuickPanning(QObject):
         super().__init__(parent)
         self._layer: Image | None = None
         self.canvas: Any = None
+        self._list_model: QObject | None = None
         self._is_due = False
         # Qt delivers a queued signal before the repaint that the same move asked for.
         self._moved.connect(self._read, Qt.ConnectionType.QueuedConnection)
 
     def watch(self, window: QWidget) -> None:
         with suppress(AttributeError):
-            self.canvas = window.findChild(QtViewer).canvas
+            view = window.findChild(QtViewer)
+            self.canvas, self._list_model = view.canvas, view.layers.model().sourceModel()
             self.canvas.view.camera.transform.changed.connect(self._note_move)
 
     def serve(self, layer: Image | None) -> None:
@@ -99,6 +101,7 @@ class QuickPanning(QObject):
     def _read(self) -> None:
         self._is_due, canvas, layer = False, self.canvas, self._layer
         if layer is not None and layer in canvas.viewer.layers and canvas.viewer.dims.displayed == (0, 1):
-            with suppress(AttributeError, TypeError):
+            # New pixels change nothing in the layer list, but repainting it would cost a second frame.
+            with suppress(AttributeError, TypeError), QSignalBlocker(self._list_model):
                 corners = canvas._viewbox_corners_in_world
                 layer._update_draw(layer.scale_factor, corners, canvas._current_viewbox_size[::-1])

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from napari_wsi_trust.slide.slide import Pixels, Slide
-from napari_wsi_trust.viewer.tiles import TILE_PX, TiledLevel
+from napari_wsi_trust.slide.slide import Pixels
+from napari_wsi_trust.viewer.tiles import TILE_PX, Picture, TiledLevel
 
 SMALLEST_LEVEL_PX = 1024
 
@@ -23,11 +23,11 @@ class LazyPixels:
     dtype = np.dtype(np.uint8)
     ndim = 3
     #: napari asks for whole chunks, and so for nothing while a small move stays within them.
-    chunks = (TILE_PX, TILE_PX, 3)
+    chunks = (TILE_PX, TILE_PX, 4)
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return len(self.rows), len(self.cols), 3
+        return len(self.rows), len(self.cols), self.level.channels
 
     @property
     def size(self) -> int:
@@ -59,11 +59,16 @@ def _narrowed(span: range, index: Any) -> tuple[range, Any]:
     return range(min(chosen), max(chosen) + 1), slice(None, None, chosen.step)
 
 
-def pyramid(slide: Slide) -> list[LazyPixels]:
+def pyramid(slide: Picture, channels: int = 3) -> list[LazyPixels]:
     """Levels that halve, whatever the file holds: over wider gaps napari reads far more than it shows.
 
     Each level is stretched over the whole slide, as napari assumes, so rounding its size shifts nothing.
     """
     halvings = max(math.ceil(math.log2(max(slide.width, slide.height) / SMALLEST_LEVEL_PX)), 0)
     shapes = [(math.ceil(slide.height / 2**level), math.ceil(slide.width / 2**level)) for level in range(halvings + 1)]
-    return [LazyPixels(TiledLevel(slide, rows, cols), range(rows), range(cols)) for rows, cols in shapes]
+    levels: list[LazyPixels] = []
+    for rows, cols in shapes:
+        # napari reads both of the last two at once, and without a pyramid in the file each would take all its pixels.
+        source = levels[-1].level if levels and len(levels) == halvings else slide
+        levels.append(LazyPixels(TiledLevel(source, rows, cols, channels), range(rows), range(cols)))
+    return levels

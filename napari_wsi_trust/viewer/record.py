@@ -1,11 +1,14 @@
 """The pathologist's own term, note and regions. Every edit is saved at once."""
 
+import itertools
+
+import shapely
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QComboBox, QLabel, QListWidget, QPlainTextEdit, QSizePolicy, QWidget
 
 from napari_wsi_trust.annotations.regions import Region
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.result.review import Review, load_review, review_stamp, save_review
+from napari_wsi_trust.result.review import Review, Stamp, load_review, review_stamp, save_review
 from napari_wsi_trust.result.types import Result
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.viewer.annotation_files import AnnotationFiles
@@ -23,14 +26,15 @@ class Record(QWidget):
         super().__init__()
         self._stage, self._lens, self._files, self._notice = stage, lens, files, notice
         self._offered: str | None = None
-        self._stamp: tuple[int, int] | None = None
+        self._stamp: Stamp | None = None
+        self._listed: list[Region] = []
         self.sketch, self.saved = Sketch(stage, "my regions", "#003cc8"), Notice()
         self.term, self.region_term = _term_box(), _term_box()
         self.accept = button("Accept model's", lambda: self.term.setEditText(self._offered))
         self.note = QPlainTextEdit(placeholderText="Note. It goes into exports.", tabChangesFocus=True)
         self.note.setFixedHeight(NOTE_PX)
         self.note.setStyleSheet("QPlainTextEdit { border: 1px solid grey }")
-        self.regions = QListWidget(minimumHeight=LIST_PX)
+        self.regions = QListWidget(minimumHeight=LIST_PX, uniformItemSizes=True)
         self.regions.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.draw = button("Draw region", self._draw, DRAW_TIP)
         self.reshape = button("Reshape", self._reshape, "Drag the chosen region's corners.", checkable=True)
@@ -89,16 +93,20 @@ class Record(QWidget):
         self.sketch.show([])
         self.sketch.show(review.regions)
         self.regions.clear()
+        self._listed = []
         self._list_regions()
 
     def _save_scale(self) -> None:
+        self._listed = []
+        self._list_regions()
         if self._stamp:  # Only a slide that has a review.
             self._save()
 
     def _save(self) -> None:
         subject = self._stage.subject
         if subject and subject.review:
-            regions = tuple(region for region in self.sketch.regions if not region.geometry.is_empty)
+            is_empty = shapely.is_empty([region.geometry for region in self.sketch.regions])
+            regions = tuple(itertools.compress(self.sketch.regions, ~is_empty))
             subject.review = Review(self.term.currentText().strip() or None, self.note.toPlainText(), regions)
             with self.saved.reporting():
                 if review_stamp(subject.fingerprint) != self._stamp:
@@ -122,21 +130,25 @@ class Record(QWidget):
         self._save()
 
     def _list_regions(self) -> None:
-        texts = [f"{number}. {self._described(region)}" for number, region in enumerate(self.sketch.regions, start=1)]
-        if len(texts) != self.regions.count():
-            with QSignalBlocker(self.regions):
-                self.regions.clear()
-                self.regions.addItems(texts)
-            self._show_chosen()
-        for index, text in enumerate(texts):
-            self.regions.item(index).setText(text)
-        if not texts:
-            self._show_chosen()
+        listed, regions = self._listed, list(self.sketch.regions)
+        self._listed = regions
+        if regions and len(regions) == len(listed):
+            for index, (region, earlier) in enumerate(zip(regions, listed, strict=True)):
+                if region is not earlier:
+                    self.regions.item(index).setText(*self._described([region], first=index + 1))
+            return
+        with QSignalBlocker(self.regions):
+            self.regions.clear()
+            self.regions.addItems(self._described(regions, first=1))
+        self._show_chosen()
 
-    def _described(self, region: Region) -> str:
+    def _described(self, regions: list[Region], first: int) -> list[str]:
         mpp = self._stage.subject and self._stage.subject.mpp
-        area = f", {region.geometry.area * (mpp / 1000) ** 2:.3g} mm²" if mpp and region.geometry.area else ""
-        return (region.label or "no term yet") + area
+        areas_mm2 = shapely.area([region.geometry for region in regions]) * ((mpp or 0) / 1000) ** 2
+        return [
+            f"{number}. {region.label or 'no term yet'}" + f", {area_mm2:.3g} mm²" * (area_mm2 > 0)
+            for number, (region, area_mm2) in enumerate(zip(regions, areas_mm2.tolist(), strict=True), start=first)
+        ]
 
     def _show_chosen(self) -> None:
         chosen = self._chosen

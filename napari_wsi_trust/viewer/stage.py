@@ -75,8 +75,7 @@ class Stage(QObject):
         #: The overlays that show `findings`, by name.
         self._up_to_date: set[str] = set()
         self.pacer, self.panning = Pacer(self), QuickPanning(self)
-        # A Shapes layer would import pandas in mid-analysis, and hold up the window.
-        self._importing = threading.Thread(target=importlib.import_module, args=["pandas"], daemon=True)
+        self._importing = threading.Thread(target=_import_for_layers, daemon=True)
         QTimer(self, singleShot=True, timeout=self._importing.start).start(IMPORT_DELAY_MS)
 
     def release(self) -> None:
@@ -280,6 +279,12 @@ class Stage(QObject):
                 layer.current_edge_width = EDGE_SCREEN_PX / self.viewer.scene.camera.zoom / layer.scale[0]
                 layer.edge_width = layer.current_edge_width
                 layer.events.edge_width()  # The setter does not redraw.
+
+
+def _import_for_layers() -> None:
+    """napari would import these for its first Image and its first Shapes layer, and hold up the window."""
+    for name in ("scipy.ndimage", "pandas"):
+        importlib.import_module(name)
 
 
 def _at_once(steps: Iterator[None]) -> None:

@@ -37,7 +37,7 @@ class WorklistDock(CommandDock):
         self._given = 0
         self._last_error = ""
         self._lay_out()
-        self.table.cellClicked.connect(lambda index, _: self._open(self.table.cases()[index]))
+        self.table.clicked.connect(lambda cell: self._open(self.table.cases()[cell.row()]))
         QShortcut(QKeySequence("PgUp"), self, self.previous_button.click)
         QShortcut(QKeySequence("PgDown"), self, self.next_button.click)
         self.reviews_changed.connect(self.refresh)
@@ -148,7 +148,7 @@ class WorklistDock(CommandDock):
         """In place of the list's slide that is open, so that slides do not pile up."""
         assert self.worklist
         dock = self.analyze_dock()
-        if dock.stage.subject and dock.stage.subject.path in {each.path.resolve() for each in self.worklist.cases}:
+        if dock.stage.subject and self.worklist.holds(dock.stage.subject.path):
             dock.stage.remove_slide()
         self._shown = case
         self._say_state()

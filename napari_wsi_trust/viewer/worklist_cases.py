@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,13 @@ class Worklist:
 
     def by_need(self) -> list[Case]:
         return sorted(self.cases, key=lambda case: (BY_NEED.index(case.status), case.probability or 0))
+
+    def holds(self, resolved: Path) -> bool:
+        return resolved in self._resolved
+
+    @cached_property
+    def _resolved(self) -> set[Path]:
+        return {case.path.resolve() for case in self.cases}
 
     def name_of(self, case: Case) -> str:
         return str(case.path.relative_to(self.folder.parent if case.path == self.folder else self.folder))

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QCoreApplication, QEvent, Qt
 from shapely import box, geometry
 from slides import MARK, MARK_IN_SCAN, MPP, dermis, extent_of, write_tiff
 
@@ -188,3 +188,19 @@ def test_the_starters_limits_are_in_sight_while_it_is_the_model(desk, tmp_path):
     assert not dock.caveat.isVisible()
     dock.settings.model.value = STARTER_MODEL
     assert dock.caveat.isVisible()
+
+
+def test_our_slide_is_read_before_the_frame_and_other_layers_are_left_to_napari(qtbot, desk, planted_slide):
+    viewer, dock = desk
+    dock.open(planted_slide)
+    ours = dock.stage.slide_layer()
+    pixels = [np.zeros(level.shape[:2], np.uint8) for level in ours.data]
+    other = viewer.add_image(pixels, scale=ours.scale, units=ours.units, opacity=0)
+    dock.lens.centre_on(MARK.x, MARK.y)
+    viewer.scene.camera.zoom = 0.1 / MPP
+    qtbot.wait(100)
+    viewer.scene.camera.zoom = 0.52 / MPP  # The second level is a little coarser than the screen.
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.MetaCall)
+    assert (ours.data_level, other.data_level > 1) == (1, True)
+    qtbot.waitUntil(lambda: other.data_level == 0)
+    assert ours.data_level == 1

@@ -11,7 +11,7 @@ import tifffile
 from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
 from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QApplication, QOpenGLWidget
-from slides import MARK, MPP, SCAN, dermis, write_svs
+from slides import MARK, MPP, SCAN, dermis, extent_of, write_svs
 from test_dock import PATIENCE_MS, analyze, click, export, named
 
 from napari_wsi_trust import SAMPLE_SLIDE
@@ -366,3 +366,36 @@ def test_a_strike_never_switches_the_model_unasked(qtbot, analysed):
     dock.challenge.strike_patch.click()
     assert (dock.result is foreign, dock.client.is_busy) == (True, False)
     assert "from the model another" in dock.message.text()
+
+
+def test_too_many_regions_for_shapes_are_a_picture_and_each_can_still_be_edited(qtbot, desk, tmp_path, monkeypatch):
+    viewer, dock = desk
+    monkeypatch.setattr("napari_wsi_trust.viewer.sketch.MOST_SHAPES", 2)
+    dock.open(path := write_svs(tmp_path / "a.svs", dermis(1300, 600)))
+    shapes = shapely.box(100, 50, 300, 90), shapely.box(400, 200, 700, 500), shapely.Point(900, 100)
+    regions = [Region(shape, term) for shape, term in zip(shapes, "abc", strict=True)]
+    record = dock.record
+    record.sketch.change(regions)
+    layer, picture = viewer.layers["my regions"], viewer.layers["my regions (outlines)"]
+    assert layer.nshapes == 0
+    for level, step_px in zip(picture.data, (1, 2), strict=True):
+        assert np.multiply(extent_of(np.asarray(level)[..., 3]), step_px) == pytest.approx([100, 50, 908, 500], abs=4)
+    assert [np.asarray(picture.data[0])[300, x, 3] for x in (400, 550)] == [255, 0]
+
+    open_tab(dock, "Record")
+    dock.lens.show_whole_slide()
+    record.regions.setCurrentRow(1)
+    click(qtbot, record.reshape)
+    assert (layer.nshapes, np.asarray(picture.data[0])[300, 400, 3]) == (1, 0)
+    drag(qtbot, dock, [(700, 500), (750, 500), (800, 500)])
+    first, reshaped, last = load_review(path).regions
+    assert (first, reshaped.label, last) == (regions[0], "b", regions[2])
+    assert reshaped.geometry.bounds[2] == pytest.approx(800, abs=5)
+
+    layer.add_rectangles([[[400, 1000], [450, 1100]]])
+    layer.selected_data = {0}
+    layer.remove_selected()
+    assert [region.label for region in load_review(path).regions] == ["a", "c", None]
+    record.regions.setCurrentRow(0)
+    click(qtbot, record.delete)
+    assert (layer.nshapes, named(viewer, "outlines")) == (2, [])

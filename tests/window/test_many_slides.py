@@ -1,10 +1,11 @@
 import csv
+from pathlib import Path
 
 import numpy as np
 import pytest
 import shapely
 from cohorts import epidermis, write_sheet
-from qtpy.QtCore import QProcess, Qt
+from qtpy.QtCore import QPoint, QProcess, Qt
 from slides import dermis, write_tiff
 
 from napari_wsi_trust.annotations.regions import Region
@@ -36,7 +37,7 @@ def finish(qtbot, dock):
 
 
 def column(table, number):
-    return [table.item(row, number).text() for row in range(table.rowCount())]
+    return [table.model().index(row, number).data() for row in range(table.model().rowCount())]
 
 
 @pytest.fixture
@@ -56,6 +57,11 @@ def test_a_folder_is_analysed_stepped_through_and_exported(qtbot, window, choose
     choose(folder)
     click(qtbot, dock.folder_button)
     assert column(dock.table, 2) == ["not analysed"] * 3
+    header = dock.table.horizontalHeader()
+    for _ in range(2):
+        qtbot.mouseClick(header.viewport(), Qt.MouseButton.LeftButton, pos=QPoint(header.sectionPosition(1) + 20, 5))
+    assert [Path(name) for name in column(dock.table, 1)] == [Path("more/a.tiff"), Path("a.tiff"), Path("=broken.svs")]
+    header.setSortIndicator(0, Qt.SortOrder.AscendingOrder)
 
     click(qtbot, dock.analyze_button)
     click(qtbot, dock.stop_button)
