@@ -2,12 +2,14 @@
 
 python benchmarks/precision.py FOLDER... [--images 100] [--device cuda]
 
-Each FOLDER holds cohort.csv, with the columns slide, task and mpp. The float32 side always runs on the CPU.
+Each FOLDER holds cohort.csv, with the columns slide, task and mpp. Cells are what the model reads, and whole fields
+what `wsi-trust embed` writes. The float32 side always runs on the CPU.
 """
 
 import argparse
 import csv
 import random
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,38 +21,45 @@ from napari_wsi_trust.analysis.tissue_fields import TissueFields
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.nn.encoder import Encoder
+from napari_wsi_trust.nn.ladder import LadderSetting
 from napari_wsi_trust.nn.model import load_model
+from napari_wsi_trust.nn.presets import DINOV2
 from napari_wsi_trust.slide.slide import Slide
 
+EMBED_MPP = 0.5
 
-def cosines(fast: Analyzer, exact: Analyzer, path: Path, mpp: float) -> dict[str, torch.Tensor]:
-    """Of each rung's fullest field."""
+
+def cosines(pair: Sequence[Encoder], ladder: LadderSetting, path: Path, mpp: float) -> dict[str, torch.Tensor]:
+    """Over the tissue of each rung's fullest field."""
     found = {}
     with Slide(path) as slide:
-        sources = TissueFields(slide, mpp, fast.ladder, fast.encoders).sources
-        for rung, source in enumerate(sources):
+        tissue = TissueFields(slide, mpp, ladder, [pair[0]] * len(ladder))
+        for rung_mpp, source in zip(ladder, tissue.sources, strict=True):
             fields, *inputs = source.inputs([int(source.field_tissue.argmax())])
             is_tissue = torch.from_numpy(source.cell_tissue.ravel()[source.cell_indices(fields)] > 0)
-            for name, per_side, kept in (("cells", source.cells_per_side, is_tissue), ("class token", 1, 0)):
-                pair = (each.encoders[rung].embed(*inputs, per_side).cells.float() for each in (fast, exact))
-                found[f"{name}, rung {rung}"] = torch.cosine_similarity(*pair, dim=-1)[kept]
+            cells = (encoder.embed(*inputs, source.cells_per_side).cells.float() for encoder in pair)
+            name = f"{'cells' if source.cells_per_side > 1 else 'whole fields'} at {rung_mpp:g} µm/px"
+            found[name] = torch.cosine_similarity(*cells, dim=-1)[is_tissue]
     return found
 
 
-def compare(fast: Analyzer, exact: Analyzer, folder: Path, images: int) -> None:
+def compare(analyzers: Sequence[Analyzer], embedders: Sequence[Encoder], folder: Path, images: int) -> None:
+    """Each pair is the fast one, and then the exact one."""
     rows = list(csv.DictReader((folder / "cohort.csv").read_text(encoding="utf-8").splitlines()))
     pairs, similarities = [], []
     for row in random.Random(0).sample(rows, min(images, len(rows))):
         path, mpp = folder / row["slide"], float(row["mpp"])
         try:
-            pairs.append([each.analyze(path, row["task"], mpp, Effort.NORMAL) for each in (fast, exact)])
+            pairs.append([each.analyze(path, row["task"], mpp, Effort.NORMAL) for each in analyzers])
         except TrustError:  # Some tiles hold no tissue.
             continue
-        similarities.append(cosines(fast, exact, path, mpp))
+        similarities.append(cosines([each.encoders[0] for each in analyzers], analyzers[0].ladder, path, mpp))
+        similarities[-1] |= cosines(embedders, (EMBED_MPP,), path, mpp) if mpp <= 2 * EMBED_MPP else {}
     print(f"{folder.name}: {len(pairs)} images")
-    for name in similarities[0]:
-        values = torch.cat([each[name] for each in similarities])
-        print(f"  cosine of {name}: mean {values.mean():.4f}, least {values.min():.4f}")
+    for name in sorted(set().union(*similarities)):
+        values = torch.cat([each[name] for each in similarities if name in each])
+        print(f"  cosine of {name}: mean {values.mean():.4f}, least {values.min():.4f}", end=", ")
+        print(f"{int((values < 0.99).sum())} of {len(values)} under 0.99")
     for part in ("term", "status"):
         print(f"  same {part}: {sum(getattr(ours, part) == getattr(theirs, part) for ours, theirs in pairs)}")
     gaps = [abs(ours.probabilities[theirs.term] - theirs.probabilities[theirs.term]) for ours, theirs in pairs]
@@ -68,8 +77,9 @@ def main() -> None:
     fast, exact = Analyzer(model, options.device), Analyzer(model, options.device)
     exact.encoders = model.encoders(Encoder(fast.encoders[0].spec, "cpu", exact=True))
     print(f"{fast.encoders[0].arithmetic} on {fast.encoders[0].device_name}, against float32")
+    embedders = Encoder(DINOV2, options.device), Encoder(DINOV2, "cpu", exact=True)
     for folder in options.folders:
-        compare(fast, exact, folder, options.images)
+        compare((fast, exact), embedders, folder, options.images)
 
 
 if __name__ == "__main__":

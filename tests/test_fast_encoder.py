@@ -10,6 +10,7 @@ from skimage import data
 
 from napari_wsi_trust.nn import int8
 from napari_wsi_trust.nn.encoder import Encoder
+from napari_wsi_trust.nn.int8_vit import hopeful_attention
 from napari_wsi_trust.nn.presets import DINOV2
 from napari_wsi_trust.nn.streams import on_each_core
 
@@ -47,6 +48,23 @@ def test_tuning_and_rollout_leave_the_integers_out(fast):
     assert "int8" in fast.variant({}, rolls_out=False).arithmetic
     assert "int8" not in fast.variant({}, rolls_out=True).arithmetic
     assert "int8" not in fast.variant(fast.last_blocks(1), rolls_out=False).arithmetic
+
+
+@pytest.mark.parametrize("offset", [0, 200, -200])
+def test_attention_holds_where_the_scores_overflow_or_vanish(offset):
+    queries, keys, values = torch.randn(3, 2, 5, 4, generator=torch.Generator().manual_seed(0))
+    queries[..., 0], keys[..., 0] = offset, 1
+    expected = torch.nn.functional.scaled_dot_product_attention(queries, keys, values, scale=1)
+    torch.testing.assert_close(hopeful_attention(queries, keys, values), expected, atol=1e-4, rtol=0)
+
+
+def test_without_bfloat16_the_features_hold_too(inputs, monkeypatch):
+    capabilities = dict(torch.cpu.get_capabilities()) | {"avx512_bf16": False}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    plain, exact = Encoder(DINOV2, "cpu"), Encoder(DINOV2, "cpu", exact=True)
+    assert "bfloat16" not in plain.arithmetic
+    features = (encoder.embed(*inputs, 4).cells.float() for encoder in (plain, exact))
+    assert torch.cosine_similarity(*features, dim=-1).min() > 0.99
 
 
 def test_a_cpu_whose_integer_sums_overflow_is_noticed():

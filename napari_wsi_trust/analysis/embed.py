@@ -20,6 +20,8 @@ from napari_wsi_trust.slide.slide import Slide
 
 # Going down each column of a band of rows, the file's tiles that two rows share are decoded once.
 BAND_ROWS = 8
+# Cores fall idle at the end of each batch, and here nobody waits to see one.
+BATCH_TILES = 64
 
 
 def embed_slide(
@@ -39,7 +41,7 @@ def embed_slide(
         cols = source.grid.cols
         in_bands = sorted(fields, key=lambda field: (field // cols // BAND_ROWS, field % cols))
         with tqdm(total=len(fields), unit="tile", leave=False, disable=None) as progress:
-            for batch in source.batches(in_bands):
+            for batch in source.batches(in_bands, max(BATCH_TILES, encoder.batch_size)):
                 progress.update(len(source.embed(batch)))
     if source.unreadable:
         # A feature file cannot say that tissue is missing, and a negative verdict would rest on it.

@@ -86,9 +86,9 @@ class FieldSource:
         for batch in cache.read():
             self._take(batch)
 
-    def batches(self, fields: Sequence[int]) -> Iterator[Sequence[int]]:
+    def batches(self, fields: Sequence[int], size: int | None = None) -> Iterator[Sequence[int]]:
         """`fields`, to `embed` a batch at a time. Meanwhile the next batch is being read."""
-        starts = [0, *range(FIRST_BATCH_FIELDS, len(fields), self.encoder.batch_size)] if fields else []
+        starts = [0, *range(FIRST_BATCH_FIELDS, len(fields), size or self.encoder.batch_size)] if fields else []
         batches = [fields[start:end] for start, end in itertools.pairwise([*starts, None])]
         pool = ThreadPoolExecutor()
         try:

@@ -18,6 +18,10 @@ LOUD_NEURONS = 16
 GELU_MINIMUM = -0.17
 # Over the loudest of the others that the sample slide brings out.
 HEADROOM = 1.3
+# Of a softmax's terms. It is well inside the range that bfloat16 and float32 share.
+LARGEST_TOTAL = 1e30
+# The first blocks' scores nearly always exceed it.
+SHARP_BLOCKS = 3
 
 Spreads = dict[nn.Module, Spread]
 
@@ -40,7 +44,8 @@ class Patches(nn.Module):
 
 
 class Int8Attention:
-    def __init__(self, block: Any, spreads: Spreads, precision: torch.dtype) -> None:
+    def __init__(self, block: Any, spreads: Spreads, precision: torch.dtype, *, is_sharp: bool) -> None:
+        self._attend = guarded_attention if is_sharp else hopeful_attention
         self._norm, self._heads, self._precision = copy.deepcopy(block.norm1), block.attn.num_heads, precision
         qkv, proj = block.attn.qkv, block.attn.proj
         gain = torch.ones(qkv.out_features)
@@ -48,16 +53,33 @@ class Int8Attention:
         weight = qkv.weight * gain[:, None]
         self._qkv = Int8Linear(weight, qkv.bias * gain, Coding.balanced(spreads[qkv], qkv.weight), spreads[qkv].mean)
         # In integers, this small layer would double the error of the whole network.
-        self._proj_weight = (proj.weight * block.ls1.gamma[:, None]).to(precision)
+        self._proj_weight = torch.ops.mkldnn._reorder_linear_weight(
+            (proj.weight * block.ls1.gamma[:, None]).to(precision)
+        )
         self._proj_bias = (proj.bias * block.ls1.gamma).to(precision)
 
     def __call__(self, tokens: Tensor, first: int | None) -> Tensor:
         """The update of the `first` tokens, or of all."""
         qkv = self._qkv(self._qkv.coding.encode(self._norm(tokens)), self._precision)
         queries, keys, values = qkv.view(*qkv.shape[:2], 3, self._heads, -1).permute(2, 0, 3, 1, 4).contiguous()
-        # In bfloat16 this takes half the time of torch's fused attention.
-        mixed = (queries[:, :, :first] @ keys.mT).softmax(-1) @ values
-        return nn.functional.linear(mixed.transpose(1, 2).flatten(2), self._proj_weight, self._proj_bias)
+        mixed = self._attend(queries[:, :, :first], keys, values).transpose(1, 2).flatten(2)
+        update: Tensor = torch.ops.mkldnn._linear_pointwise(mixed, self._proj_weight, self._proj_bias, "none", [], "")
+        return update
+
+
+def guarded_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """In bfloat16 this is several times faster than torch's fused attention."""
+    return (queries @ keys.mT).softmax(-1) @ values
+
+
+def hopeful_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """The same, and faster still while the scores need no guard against overflow."""
+    weights = (queries @ keys.mT).exp_()
+    totals = weights.sum(-1, keepdim=True)
+    least, most = map(float, totals.aminmax())
+    if least > 1 / LARGEST_TOTAL and most < LARGEST_TOTAL:
+        return (weights @ values).div_(totals)
+    return guarded_attention(queries, keys, values)
 
 
 class Int8Mlp:
@@ -71,7 +93,7 @@ class Int8Mlp:
             Int8Linear(fc1.weight[neurons], fc1.bias[neurons], coding, inputs.mean) for neurons in (loud, quiet)
         )
         weight, bias = fc2.weight * gain[:, None], fc2.bias * gain
-        self._loud_out = weight[:, loud]
+        self._loud_out = weight[:, loud].T.contiguous()
         step = (HEADROOM * hidden.high[quiet].max() - GELU_MINIMUM) / LARGEST_CODE
         self._quiet_out = Int8Linear(
             weight[:, quiet], bias, Coding(step, (-GELU_MINIMUM / step).ceil()), hidden.mean[quiet]
@@ -80,7 +102,7 @@ class Int8Mlp:
     def __call__(self, tokens: Tensor) -> Tensor:
         codes = self._quiet_in.coding.encode(self._norm(tokens))
         update = self._quiet_out(self._quiet_in(codes, self._quiet_out.coding, gelu=True))
-        update.flatten(0, 1).addmm_(self._loud_in(codes, gelu=True).flatten(0, 1), self._loud_out.T)
+        update.flatten(0, 1).addmm_(self._loud_in(codes, gelu=True).flatten(0, 1), self._loud_out)
         return update
 
 
@@ -115,7 +137,10 @@ def quantised(network: Any, examples: Tensor, precision: torch.dtype) -> Any:
     # The first MLP alone, in integers, would bring some cells down to a cosine of 0.7.
     mlps = [_float_mlp(network.blocks[0], precision)]
     mlps += [Int8Mlp(block, spreads) for block in network.blocks[1:]]
-    attentions = [Int8Attention(block, spreads, precision) for block in network.blocks]
+    attentions = [
+        Int8Attention(block, spreads, precision, is_sharp=index < SHARP_BLOCKS)
+        for index, block in enumerate(network.blocks)
+    ]
     fast = _with_blocks(network, list(map(Block, attentions, mlps)))
     fast.patch_embed = Patches(network.patch_embed.proj, precision)
     return fast
