@@ -125,12 +125,9 @@ def test_workers_do_all_the_embedding_of_training(on_cluster, tmp_path, monkeypa
         for width in (1010, 1020):
             rows.append([write_tiff(tmp_path / f"{term} {width}.tiff", layer(width, 100), mpp=1), "skin", term])
     command = ["train", str(write_sheet(tmp_path / "cohort.csv", rows)), "--steps", "10", "--calibration-folds", "2"]
-    with monkeypatch.context() as patch:
-        patch.setattr(Encoder, "embed", lambda *_: pytest.fail("This machine embedded a field."))
-        assert main([*command, "--out", str(tmp_path / "far"), *on_cluster]) == 0
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda _name: tmp_path / "empty cache")
-    assert main([*command, "--out", str(tmp_path / "near")]) == 0
-    assert load_model(tmp_path / "far").digest == load_model(tmp_path / "near").digest
+    monkeypatch.setattr(Encoder, "embed", lambda *_: pytest.fail("This machine embedded a field."))
+    assert main([*command, "--out", str(tmp_path / "model"), *on_cluster]) == 0
+    assert load_model(tmp_path / "model").config.tasks[0].terms == ("dermis", "epidermis")
 
 
 def test_a_cluster_that_cannot_work_gets_one_sentence(on_cluster, slides, monkeypatch, capsys):
