@@ -26,7 +26,9 @@ class Outline(Region):
 
 def outlines_of(result: Result, review: Review, origin: tuple[float, float] = (0, 0)) -> list[Outline]:
     """The patches by rank, the areas, the outline of what was analysed, then the user's regions."""
-    return _placed([*_patches(result), *_areas(result), *_frame(result), *_own(review.regions)], origin)
+    analysed = analysed_area(result)
+    suggested = [*_patches(result), *_areas(result, analysed), *_frame(result, analysed)]
+    return _placed([*suggested, *_own(review.regions)], origin)
 
 
 def own_outlines(regions: Sequence[Region], origin: tuple[float, float]) -> list[Outline]:
@@ -93,11 +95,11 @@ def _patches(result: Result) -> Iterator[Outline]:
         )
 
 
-def _areas(result: Result) -> Iterator[Outline]:
+def _areas(result: Result, analysed: Geometry) -> Iterator[Outline]:
     """Each square of tissue goes by the finest magnification that examined it."""
     if result.slide.mpp is None:
         return
-    grid, analysed = result.magnifications[-1].grid, analysed_area(result)
+    grid = result.magnifications[-1].grid
     is_left = result.slide.tissue.reshape(grid.rows, -1, grid.cols, len(result.slide.tissue) // grid.rows).any((1, 3))
     kinds = [*term_colours(result).items(), ("high uncertainty", UNCERTAIN_COLOUR)]
     for magnification in reversed(result.magnifications):
@@ -113,10 +115,10 @@ def _areas(result: Result) -> Iterator[Outline]:
             yield Outline(_only_area(area), _suggestion(text), f"Area of {text}", colour, figures)
 
 
-def _frame(result: Result) -> Iterator[Outline]:
+def _frame(result: Result, analysed: Geometry) -> Iterator[Outline]:
     figures = {f"probability of {term}": probability for term, probability in result.probabilities.items()}
     yield Outline(
-        analysed_area(result),
+        analysed,
         _suggestion(f"{result.term} ({result.status}) for {_extent(result)}"),
         verdict_title(result),
         STATUS_COLOURS[result.status],
