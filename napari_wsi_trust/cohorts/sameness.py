@@ -8,6 +8,8 @@ from pathlib import Path
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.slide.parts import files_of, find_slides, fingerprint
 
+RELEASE = version("napari-wsi-trust")
+
 
 def work_key(path: Path, *settings: object) -> str:
     """Of an input's content, the settings and the release. It holds no path, so inputs and results can move."""
@@ -17,7 +19,7 @@ def work_key(path: Path, *settings: object) -> str:
         raise TrustError(f"The folder {path} holds no slides or images; check the path.")
     # The fingerprint only samples a file, so its time of change counts too.
     changed_ns = sorted(file.stat().st_mtime_ns for file in files_of(path))
-    described = fingerprint(path), changed_ns, settings, version("napari-wsi-trust")
+    described = fingerprint(path), changed_ns, settings, RELEASE
     return hashlib.sha256(repr(described).encode()).hexdigest()
 
 
