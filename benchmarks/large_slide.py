@@ -20,6 +20,8 @@ if TYPE_CHECKING:  # Importing the dock is part of opening it.
     from napari_wsi_trust.viewer.dock import AnalyzeDock
 
 STALL_SECONDS = 0.1
+# Between opening the slide and the click. The worker finds the tissue meanwhile.
+CHOOSING_SECONDS = 2
 
 
 def peak_gb(process: int | str) -> float:
@@ -30,9 +32,9 @@ def peak_gb(process: int | str) -> float:
 def open_dock(viewer: napari.Viewer, device: str) -> "AnalyzeDock":
     started, loads = time.perf_counter(), []
     _, dock = viewer.window.add_plugin_dock_widget("napari-wsi-trust", "Analyze")
-    seconds_until_drawn(dock.window(), dock.update)
-    print(f"dock opened and drawn in {time.perf_counter() - started:.2f} s")
     dock.client.preloaded.connect(lambda: loads.append(None))
+    seconds = time.perf_counter() - started
+    print(f"dock opened in {seconds:.2f} s, drawn in {seconds + seconds_until_drawn(dock.window(), dock.update):.2f} s")
     wait(lambda: loads)
     print(f"model loaded in the background after {time.perf_counter() - started:.1f} s")
     if device != "auto":
@@ -74,7 +76,7 @@ def main() -> None:
     dock = open_dock(viewer, options.device)
     print(f"slide opened and drawn in {seconds_until_drawn(dock.window(), lambda: dock.open(options.slide)):.2f} s")
     dock.settings.task.value, dock.settings.effort.value = options.task, options.effort
-    idle(1)  # For choosing the organ.
+    idle(CHOOSING_SECONDS)
     time_analysis(dock, "analysing", dock.analyze)
     time_analysis(dock, "analysing again", dock.analyze)
     dock.settings.task.value = options.other_task

@@ -24,8 +24,6 @@ from napari_wsi_trust.slide.slide import Slide
 if TYPE_CHECKING:
     from napari_wsi_trust.analysis.pipeline import Analyzer
 
-# The window and this process share the cores, and it is the window that the user waits for.
-NICENESS = 10
 # An analysis from memory reaches a verdict sooner than the window could draw its progress.
 QUIET_REPEAT_SECONDS = 1.0
 # Without a graphics card, every change to the progress bar costs a repaint of the whole window.
@@ -106,8 +104,6 @@ class Worker:
 
 
 def main() -> None:
-    if sys.platform != "win32":
-        os.nice(NICENESS)
     pipe = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Whatever a library prints must stay out of the pipe.
 

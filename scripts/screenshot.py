@@ -21,7 +21,7 @@ EPIDERMIS = [(20, 420), (300, 290), (620, 200), (900, 190), (900, 330), (620, 34
 def settle(dock: AnalyzeDock) -> None:
     rounds_left = 25
     while rounds_left:
-        rounds_left -= not dock.client.is_busy
+        rounds_left -= dock.analyze_button.isEnabled()
         QApplication.processEvents()
         time.sleep(0.02)
     for notice in dock.window().findChildren(QDialog):

@@ -1,7 +1,9 @@
 """The dock's end of the worker process."""
 
+import os
 import pickle
 import sys
+from contextlib import suppress
 
 from qtpy.QtCore import QCoreApplication, QObject, QProcess, Signal
 
@@ -9,6 +11,8 @@ from napari_wsi_trust.messages import LENGTH_BYTES, Devices, Job, Preload, Reque
 from napari_wsi_trust.result.types import Result
 
 REST_OF_MESSAGE_MS = 50
+# The window and the worker share the cores, and it is the window that the user waits for.
+NICENESS = 10
 
 
 class WorkerClient(QObject):
@@ -36,6 +40,9 @@ class WorkerClient(QObject):
             self._received.clear()
             # -P keeps the working folder, which may hold anything, off the import path.
             self.process.start(sys.executable, ["-P", "-m", "napari_wsi_trust.worker"])
+            if sys.platform != "win32" and (worker_id := self.process.processId()):
+                with suppress(OSError):
+                    os.setpriority(os.PRIO_PROCESS, worker_id, NICENESS)
 
     def preload(self, wanted: Preload) -> None:
         """Only a click brings back a worker that has ended."""

@@ -36,24 +36,28 @@ def selection_kept(layers: LayerList) -> Iterator[None]:
             layers.selection = selected
 
 
-def revealing(layer: Shapes, canvas: Any) -> Iterator[None]:
-    """The first frame of a Shapes layer builds five shaders and its letters. This spreads them over several."""
+def revealing(layer: Shapes, canvas: Any, *, is_editable: bool) -> Iterator[None]:
+    """The first frame of a Shapes layer builds five shaders and its letters. This spreads them over several.
+
+    Three of them draw the highlights, which a layer that cannot be edited does without.
+    """
     try:
         node = canvas.layer_to_visual[layer].node
-        parts, font = [part for part in node._subvisuals if part.visible], node.text._font
+        highlights = [node.shape_highlights, node.highlight_lines, node.highlight_vertices]
+        parts, font = [node.shape_faces, node.text, *highlights * is_editable], node.text._font
     except (AttributeError, LookupError):
         return
     try:
-        for part in parts:
+        for part in parts + highlights:
             part.visible = False
-        for letter in set("".join(layer.text.values)):
+        for letter in set("".join(np.ravel(layer.text.values))):
             yield
             font[letter]
         for part in parts:
             yield
             part.visible = True
             node.update()
-    finally:  # Also when newer findings cut this short.
+    finally:  # Also when other work cuts this short.
         for part in parts:
             part.visible = True
 

@@ -19,10 +19,6 @@ class Pacer(QObject):
         # Qt paints before it looks at timers, so the rest begins after the paint however long that takes.
         self._after_paint = QTimer(self, singleShot=True, timeout=self._rest.start)
 
-    @property
-    def is_busy(self) -> bool:
-        return self._steps is not None
-
     def start(self, steps: Iterator[None]) -> None:
         """In place of any that are left."""
         self.cancel()

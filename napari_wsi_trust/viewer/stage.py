@@ -74,7 +74,7 @@ class Stage(QObject):
         self._known: set[Subject] = set()
         #: The overlays that show `findings`, by name.
         self._up_to_date: set[str] = set()
-        self.pacer, self.panning = Pacer(self), QuickPanning(self)
+        self.pacer, self._revealer, self.panning = Pacer(self), Pacer(self), QuickPanning(self)
         self._importing = threading.Thread(target=_import_for_layers, daemon=True)
         QTimer(self, singleShot=True, timeout=self._importing.start).start(IMPORT_DELAY_MS)
 
@@ -87,6 +87,7 @@ class Stage(QObject):
         for timer in (self._soon, self._after_zoom):
             timer.stop()
         self.pacer.cancel()
+        self._revealer.cancel()
         self.panning.serve(None)
         for marking in self._markings():  # Without the dock, edits to them would not be saved.
             layers.remove(marking)
@@ -203,7 +204,7 @@ class Stage(QObject):
             layer.visible = not overlay and not self.markings_are_hidden
             self._insert(max(map(layers.index, below), default=-1) + 1, layer)
             if not overlay:
-                yield from revealing(layer, self.panning.canvas)
+                yield from revealing(layer, self.panning.canvas, is_editable=False)
         elif overlay and not np.array_equal(layer.data, data):
             layer.data = data
         elif not overlay and not _has_shapes(layer, data, settings["features"]):
@@ -244,6 +245,10 @@ class Stage(QObject):
 
     def add_marking(self, layer: Layer) -> None:
         self._insert(len(self.viewer.layers), layer)
+        if isinstance(layer, Shapes):
+            steps = revealing(layer, self.panning.canvas, is_editable=True)
+            next(steps, None)  # Before the next frame.
+            self._revealer.start(steps)
         self.hide_markings(False)
 
     def remove_marking(self, layer: Layer | None) -> None:
