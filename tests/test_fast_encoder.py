@@ -39,8 +39,11 @@ def test_features_are_close_to_those_in_float32(fast, inputs, cells_per_side):
 
 
 @needs_int8
-def test_a_field_does_not_depend_on_its_batch(fast, inputs):
-    assert torch.equal(fast.embed(*(each[:1] for each in inputs), 4).cells[0], fast.embed(*inputs, 4).cells[0])
+def test_a_field_does_not_depend_on_the_others_in_its_batch(fast, inputs):
+    among_unlike, among_like = (
+        fast.embed(*(each[rows] for each in inputs), 4).cells[0] for rows in ([0, 1, 2] * 2, [0] * 6)
+    )
+    assert torch.equal(among_unlike, among_like)
 
 
 @needs_int8
@@ -77,7 +80,8 @@ def test_each_stream_has_one_thread_and_the_caller_keeps_its_own():
     usual = torch.get_num_threads()
     torch.set_num_threads(3)
     try:
-        results = on_each_core(lambda value: torch.tensor(value + torch.get_num_threads()), range(5))
-        assert (results, torch.get_num_threads()) == ([1, 2, 3, 4, 5], 3)
+        results = on_each_core(lambda share: torch.arange(14)[share] + torch.get_num_threads(), 14)
+        assert (torch.cat(results).tolist(), torch.get_num_threads()) == (list(range(1, 15)), 3)
+        assert sorted(map(len, results)) == [2, 2, 2, 2, 3, 3]
     finally:
         torch.set_num_threads(usual)

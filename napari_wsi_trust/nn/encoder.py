@@ -98,11 +98,11 @@ class Encoder:
             needs_patch_tokens = cells_per_side > 1 or self.spec.pooling == "class token and mean"
             network = self._int8 if needs_patch_tokens else self._int8_class_token
 
-            def cells_of(field: int) -> Tensor:
-                output = network.forward_features(self._normalised(pixels[field, None]))
-                return self._cells(output, token_tissue[field, None], cells_per_side).half()
+            def cells_of(fields: slice) -> Tensor:
+                output = network.forward_features(self._normalised(pixels[fields]))
+                return self._cells(output, token_tissue[fields], cells_per_side).half()
 
-            cells = torch.cat(on_each_core(cells_of, range(len(pixels))))
+            cells = torch.cat(on_each_core(cells_of, len(pixels)))
             return Embedding(cells.contiguous(), torch.ones(cells.shape[:2]))
         while True:
             size = min(self.batch_size, len(pixels))

@@ -61,10 +61,14 @@ class Int8Attention:
     def __call__(self, tokens: Tensor, first: int | None) -> Tensor:
         """The update of the `first` tokens, or of all."""
         qkv = self._qkv(self._qkv.coding.encode(self._norm(tokens)), self._precision)
-        queries, keys, values = qkv.view(*qkv.shape[:2], 3, self._heads, -1).permute(2, 0, 3, 1, 4).contiguous()
-        mixed = self._attend(queries[:, :, :first], keys, values).transpose(1, 2).flatten(2)
+        mixed = torch.stack([self._mixed(field, first) for field in qkv.unbind()]).flatten(2)
         update: Tensor = torch.ops.mkldnn._linear_pointwise(mixed, self._proj_weight, self._proj_bias, "none", [], "")
         return update
+
+    def _mixed(self, qkv: Tensor, first: int | None) -> Tensor:
+        """One field at a time, whose scores fit the cache."""
+        queries, keys, values = qkv.view(len(qkv), 3, self._heads, -1).permute(1, 2, 0, 3).contiguous().unbind()
+        return self._attend(queries[:, :first], keys, values).transpose(0, 1)
 
 
 def guarded_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
