@@ -153,7 +153,12 @@ def quantised(network: Any, examples: Tensor, precision: torch.dtype) -> Any:
 def class_token_only(network: Any) -> Any:
     """A `quantised` network that spares its last block the other tokens."""
     *earlier, last = network.blocks
-    return _with_blocks(network, [*earlier, Block(last.attention, last.mlp, first=1)])
+
+    def mlp(tokens: Tensor) -> Tensor:
+        """Products of so few rows round differently with their number, which the count of cores would then decide."""
+        return torch.cat([last.mlp(field) for field in torch.split(tokens, 1)])
+
+    return _with_blocks(network, [*earlier, Block(last.attention, mlp, first=1)])
 
 
 def _float_mlp(block: Any, precision: torch.dtype) -> Callable[[Tensor], Tensor]:
