@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
 
-from napari_wsi_trust.slide.tissue import TissueMask
+if TYPE_CHECKING:  # It imports SciPy, which the dock opens without.
+    from napari_wsi_trust.slide.tissue import TissueMask
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +21,7 @@ class Scope:
     #: Over 1, paler things count as tissue.
     sensitivity: float = 1.0
 
-    def applied_to(self, tissue: TissueMask) -> TissueMask:
+    def applied_to(self, tissue: "TissueMask") -> "TissueMask":
         if self.region_wkt:
             tissue = inside(tissue, shapely.from_wkt(self.region_wkt))
         if self.struck_out_wkt:
@@ -36,7 +38,7 @@ def united_wkt(geometries: Sequence[shapely.Geometry]) -> str | None:
     return shapely.to_wkt(shapely.disjoint_subset_union_all(areas), rounding_precision=-1) if areas else None
 
 
-def inside(tissue: TissueMask, area: shapely.Geometry) -> TissueMask:
+def inside(tissue: "TissueMask", area: shapely.Geometry) -> "TissueMask":
     box, (left, top, right, bottom) = tissue.box, area.bounds
     x = box.x + (np.arange(tissue.mask.shape[1]) + 0.5) * box.width / tissue.mask.shape[1]
     y = box.y + (np.arange(tissue.mask.shape[0]) + 0.5) * box.height / tissue.mask.shape[0]
