@@ -46,7 +46,7 @@ def _add_cohort_options(command: argparse.ArgumentParser) -> None:
     add("--task", help="for rows that name none")
     add("--skip-incomplete", action="store_true", help="leave out rows with no file or no term")
     add = command.add_argument_group("training").add_argument
-    add("--encoder", metavar="E", help="a preset, a timm name or a folder (default: dinov2)")
+    add("--encoder", metavar="E", help="a preset, a timm name or a folder (default: dinov2-middle)")
     add("--ladder", help="µm/px, coarsest first (default: 4,1), or thumbnail")
     add("--finetune", metavar="N", type=lambda text: -1 if text == "all" else _at_least(0)(text), default=0,
         help="also train the encoder's last N blocks, or all")  # fmt: skip
@@ -105,6 +105,9 @@ def _parser() -> argparse.ArgumentParser:
     train = commands.add_parser("train", help="fit and calibrate a model on a cohort")
     train.add_argument("--out", type=Path, required=True, metavar="MODEL", help="a new folder")
     train.add_argument("--calibration-folds", type=_at_least(2), default=5, metavar="N", help="default: %(default)s")
+    train.add_argument(
+        "--for-new-sites", action="store_true", help="calibrate on held-out sites, for other labs to use"
+    )
     _add_cohort_options(train)
 
     evaluate = commands.add_parser("evaluate", help="measure a model, or training itself, on a cohort")

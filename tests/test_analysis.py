@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
+from skimage.data import immunohistochemistry
 from slides import MARK, SCAN, corrupt_tile, dermis, write_tiff
 
 from napari_wsi_trust import SAMPLE_SLIDE, ScaleError, analyze
@@ -58,7 +59,6 @@ def test_the_figures_of_a_result_are_coherent(planted_result):
     result = planted_result
     assert result.term == max(result.probabilities, key=result.probabilities.get)
     assert result.status is not Status.SUPPORTED
-    assert "The colon task is not validated." in result.reasons
     for shares in (result.probabilities, result.router_weights, result.assigned_weights):
         assert sum(shares.values()) == pytest.approx(1)
     for opinion in (result, *result.magnifications):
@@ -104,6 +104,19 @@ def test_blur_is_a_reason(tmp_path, radius_px):
 def test_noise_is_unfamiliar(tmp_path):
     Image.fromarray(np.random.default_rng(0).integers(256, size=(224, 448, 3), dtype=np.uint8)).save(tmp_path / "a.png")
     assert analyze(tmp_path / "a.png", mpp=1).status is Status.UNFAMILIAR
+
+
+def test_an_immunostain_of_colon_is_unfamiliar(tmp_path):
+    Image.fromarray(immunohistochemistry()).save(tmp_path / "a.png")
+    result = analyze(tmp_path / "a.png", "colon", mpp=0.5)
+    assert result.status is Status.UNFAMILIAR
+    assert "colours" in result.reasons[0]
+
+
+def test_only_colon_can_be_supported():
+    assert [task.name for task in load_model(STARTER_MODEL).config.tasks if task.calibration.least_confidence] == [
+        "colon"
+    ]
 
 
 def test_a_corrupt_tile_is_reported_and_not_counted_as_examined(tmp_path):

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 import h5py
 import numpy as np
 import pytest
-from cohorts import epidermis, write_sheet
+from cohorts import HEADER, epidermis, tile_rows, write_sheet
 from distributed import Client, LocalCluster
 from slides import dermis, write_tiff
 
@@ -128,6 +128,17 @@ def test_workers_do_all_the_embedding_of_training(on_cluster, tmp_path, monkeypa
     monkeypatch.setattr(Encoder, "embed", lambda *_: pytest.fail("This machine embedded a field."))
     assert main([*command, "--out", str(tmp_path / "model"), *on_cluster]) == 0
     assert load_model(tmp_path / "model").config.tasks[0].terms == ("dermis", "epidermis")
+
+
+def test_workers_embed_the_mosaics_of_training(on_cluster, tmp_path, monkeypatch):
+    sheet = write_sheet(tmp_path / "cohort.csv", [HEADER, *tile_rows(tmp_path)[::6]])
+    sizes, embed = [], Encoder.embed
+    monkeypatch.setattr(Encoder, "embed", lambda *call: sizes.append(len(call[1])) or embed(*call))
+    assert (
+        main(["train", str(sheet), "--out", str(tmp_path / "model"), "--mosaics", "4", "--steps", "10", *on_cluster])
+        == 0
+    )
+    assert sizes == [1] * 4  # Only the two tiles, at each scale, as calibration analyses them.
 
 
 def test_a_cluster_that_cannot_work_gets_one_sentence(on_cluster, slides, monkeypatch, capsys):

@@ -11,7 +11,7 @@ from skimage import data
 from napari_wsi_trust.nn import int8
 from napari_wsi_trust.nn.encoder import Encoder
 from napari_wsi_trust.nn.int8_vit import hopeful_attention
-from napari_wsi_trust.nn.presets import DINOV2
+from napari_wsi_trust.nn.presets import DINOV2, DINOV2_MIDDLE
 from napari_wsi_trust.nn.streams import on_each_core
 
 needs_int8 = pytest.mark.skipif(not int8.is_exact_here(), reason="This CPU has no VNNI instructions.")
@@ -30,12 +30,13 @@ def inputs():
     return torch.stack([stain, torch.full_like(noise, 240), noise]), torch.ones(3, 16, 16)
 
 
-@pytest.mark.parametrize("cells_per_side", [1, 4])
-def test_features_are_close_to_those_in_float32(fast, inputs, cells_per_side):
-    exact = Encoder(DINOV2, "cpu", exact=True)
+@pytest.mark.parametrize("spec", [DINOV2, DINOV2_MIDDLE])
+def test_features_are_close_to_those_in_float32(inputs, spec):
+    fast, exact = Encoder(spec, "cpu"), Encoder(spec, "cpu", exact=True)
     assert exact.arithmetic == "float32"
-    features = (encoder.embed(*inputs, cells_per_side).cells.float() for encoder in (fast, exact))
-    assert torch.cosine_similarity(*features, dim=-1).min() > 0.99
+    for cells_per_side in (1, 4):
+        features = (encoder.embed(*inputs, cells_per_side).cells.float() for encoder in (fast, exact))
+        assert torch.cosine_similarity(*features, dim=-1).min() > 0.99
 
 
 @needs_int8

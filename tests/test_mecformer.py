@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.nn import functional as F
 
 from napari_wsi_trust.nn.decoder import TermDecoder
 from napari_wsi_trust.nn.experts import ExpertConsultation, expert_weights, routed_weights
@@ -103,7 +104,7 @@ def test_one_model_learns_tasks_that_read_the_same_bag_in_opposite_ways():
     for _ in range(120):
         bags = torch.randn(16, 3, 4) / 2 + (2 * truth - 1)[:, None, None]
         optimiser.zero_grad()
-        (model.loss(bags, 0, torch.eye(2)[truth]) + model.loss(bags, 1, torch.eye(2)[1 - truth])).backward()
+        sum(F.nll_loss(model(bags, task)[0], terms) for task, terms in enumerate((truth, 1 - truth))).backward()
         optimiser.step()
     decodings = [model.eval().decode(torch.ones(3, 4), task) for task in (0, 1)]
     assert [int(decoding.log_likelihoods.argmax()) for decoding in decodings] == [1, 0]

@@ -63,6 +63,26 @@ def test_a_new_site_needs_its_own_threshold(model, tmp_path):
     assert statuses == ["supported", "review"]
 
 
+def test_a_model_for_new_sites_supports_only_tasks_that_had_a_second_site(tmp_path, capsys):
+    rng, rows = np.random.default_rng(0), [["slide", "task", "term", "site"]]
+    for n in range(240):
+        path = write_features(tmp_path / f"{n}.h5", made_up_bag(rng, n // 120, 2 * (-1) ** n))
+        rows.append([path.name, "ab"[n // 120], "xy"[n % 2], f"site {n // 2 % 2}" * (n < 120)])
+    command = ["train", str(tmp_path / "cohort.csv"), "--out", str(tmp_path / "model"), "--for-new-sites", *QUICK]
+    write_sheet(tmp_path / "cohort.csv", [rows[0], *rows[121:]])
+    assert main(command) == 1
+    assert "two or more sites" in capsys.readouterr().err
+    write_sheet(tmp_path / "cohort.csv", [*rows[:-1], [rows[-1][0], "a", "x", ""]])
+    assert main(command) == 1
+    assert "1 case(s) of a have no site" in capsys.readouterr().err
+    write_sheet(tmp_path / "cohort.csv", rows)
+    assert main(command) == 0
+    tested, untested = (task.calibration for task in load_model(tmp_path / "model").config.tasks)
+    assert tested.least_confidence == tested.least_confidence_at_new_site >= 0.6
+    assert untested.least_confidence is None
+    assert "b: never supported: it has no second site" in (tmp_path / "model" / "README.md").read_text("utf-8")
+
+
 def test_a_model_reads_only_its_own_kind_of_input(model, tmp_path):
     with pytest.raises(TrustError, match=r"from other.*needs 16 values from made-up"):
         analyze(new_file(tmp_path, 0, encoder="other"), model=model)

@@ -14,7 +14,6 @@ from napari_wsi_trust import analyze
 from napari_wsi_trust.cli import main
 from napari_wsi_trust.nn.encoder import Encoder
 from napari_wsi_trust.nn.model import load_model
-from napari_wsi_trust.nn.presets import DINOV2
 from napari_wsi_trust.training.mosaic_bags import BagSampler
 
 LAYERS = {"dermis": dermis, "epidermis": epidermis}
@@ -62,6 +61,11 @@ def test_tiles_train_a_model_that_repeats_from_the_cache(tmp_path, embedded):
         result = named(model, tmp_path, pixels)
         assert (result.headline, result.task_was_guessed) == (headline, False)
         assert "The skin task is not validated." in result.reasons
+    pixels = dermis(1344, 1120).copy()
+    pixels[320:640, 480:800] = epidermis(320, 320)  # A fifteenth of the area, on the corners of four fields.
+    focal = named(model, tmp_path, pixels)
+    assert focal.term == "squamous epithelium"
+    assert any("small foc" in reason for reason in focal.reasons)
 
 
 def test_two_regions_of_one_slide_train_a_longer_ladder(tmp_path):
@@ -91,13 +95,14 @@ def test_slides_are_embedded_only_where_the_branch_above_or_chance_chooses(tmp_p
     assert [named(model, tmp_path, layer(896, 448), mpp=1).term for layer in LAYERS.values()] == list(LAYERS)
 
 
-@pytest.mark.parametrize("ladder", ["4,1", "thumbnail"])
-def test_fine_tuning_gives_each_magnification_its_own_last_block(tmp_path, ladder):
+@pytest.mark.parametrize(("ladder", "last"), [("4,1", 7), ("thumbnail", 11)])
+def test_fine_tuning_gives_each_magnification_its_own_last_block(tmp_path, ladder, last):
     sheet = slide_sheet(tmp_path, height=100)
     folder = train(sheet, "model", "--steps", "10", "--finetune", "1", "--ladder", ladder)
-    tuned, frozen = load_model(folder).tuned, Encoder(DINOV2, "cpu").last_blocks(1)
+    model = load_model(folder)
+    tuned, frozen = model.tuned, Encoder(model.config.trained_on, "cpu").last_blocks(1)
     assert set(tuned[0]) == set(tuned[1]) == set(frozen)
-    survey, zoom, original = (weights["blocks.11.attn.qkv.weight"] for weights in (tuned[0], tuned[1], frozen))
+    survey, zoom, original = (weights[f"blocks.{last}.attn.qkv.weight"] for weights in (tuned[0], tuned[1], frozen))
     assert not any(torch.equal(*pair) for pair in ((survey, zoom), (survey, original), (zoom, original)))
     result = analyze(tmp_path / "dermis.tiff", model=folder, quick=True)
     assert np.nanstd(result.magnifications[0].attention_map) > 0
@@ -116,7 +121,7 @@ def test_our_own_feature_files_train_a_model_that_reads_slides_alike(tmp_path, e
         assert of_file.term == term
         assert of_file.probabilities == pytest.approx(of_slide.probabilities, abs=0.02)
         assert not any("blurred" in reason for reason in (*of_file.reasons, *of_slide.reasons))
-    assert main([*embed, "--mpp", "0.9"]) == 1
+    assert main([*embed, "--mpp", "0.9"]) == main([*embed, "--encoder", "dinov2-middle"]) == 1
 
 
 def test_tiles_and_slides_train_one_task_together(tmp_path):
@@ -130,6 +135,14 @@ def test_tiles_and_slides_train_one_task_together(tmp_path):
     )
     model = train(sheet, "model", "--mosaics", "4", "--steps", "10", "--ladder", "2,1")
     assert "| skin | dermis | 3 |" in (model / "README.md").read_text(encoding="utf-8")
+
+
+def test_coarse_tiles_beside_sharp_slides_are_refused(tmp_path, capsys):
+    slide_sheet(tmp_path)
+    tiles = [[name, "skin", term, "", 4] for (name, *_), term in zip(tile_rows(tmp_path)[::6], LAYERS, strict=True)]
+    sheet = write_sheet(tmp_path / "cohort.csv", [HEADER, *tiles, *([t, "skin", t, "", ""] for t in LAYERS)])
+    assert main(["train", str(sheet), "--out", str(tmp_path / "model")]) == 1
+    assert "dermis has only coarse images" in capsys.readouterr().err
 
 
 def test_every_slide_without_tissue_is_listed(tmp_path, capsys):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from napari_wsi_trust.analysis.effort import Effort
-from napari_wsi_trust.analysis.verdict import Observations, judge, suspicion_threshold
+from napari_wsi_trust.analysis.verdict import Observations, judge
 from napari_wsi_trust.nn.config import Calibration, FocusLimits, Limits, Task
 from napari_wsi_trust.result.types import Status
 
@@ -15,8 +15,10 @@ TASK = Task(
     limits=Limits(
         least_sharpness=0.3,
         least_organ_over_chance=1,
+        least_likeness=0.3,
         usual_distance=1.5,
         largest_distance=2,
+        largest_other_stain_share=0.5,
         focus=FOCUS,
         most_fields=2000,
     ),
@@ -30,12 +32,16 @@ FINDING = Observations(
     site_is_new=False,
     features_are_remade=False,
     organ_over_chance=3,
+    likeness=0.8,
     distance=1,
+    other_stain_share=0,
     coverage=0.01,
     examined_fields=20,
     tissue_fields=2000,
     blurred_share=0,
+    has_illegible_field=False,
     foci=(3, 2, 1),
+    broadest_finding_fields=3,
     scan_is_too_coarse=False,
     has_unreadable_parts=False,
 )
@@ -55,7 +61,7 @@ def test_only_a_calibrated_task_is_supported(seen):
         (replace(FINDING, confidence=0.89), "not confident"),
         (replace(FINDING, conflict=0.7), "disagree"),
         (replace(FINDING, task_was_guessed=True), "guessed"),
-        (replace(FINDING, tissue_fields=2001), "much smaller pieces"),
+        (replace(FINDING, tissue_fields=2001), "small foci"),
         (replace(FINDING, distance=1.6), "looks unusual"),
         (replace(FINDING, site_is_new=True), "not validated for slides from a new site"),
         (replace(FINDING, features_are_remade=True), "another tool's feature files"),
@@ -66,6 +72,7 @@ def test_only_a_calibrated_task_is_supported(seen):
         (replace(ABSENCE, coverage=0.999), "Not all tissue was examined at high power (>99%)"),
         (replace(ABSENCE, foci=(1,)), "suspicious"),
         (replace(ABSENCE, blurred_share=0.06), "blurred"),
+        (replace(ABSENCE, blurred_share=0.01, has_illegible_field=True), "too blurred to be cleared"),
     ],
 )
 def test_each_doubt_alone_asks_for_review(seen, words):
@@ -74,13 +81,18 @@ def test_each_doubt_alone_asks_for_review(seen, words):
     assert words in reason
 
 
-@pytest.mark.parametrize("change", [{"distance": 2.1}, {"organ_over_chance": 0.9}])
+@pytest.mark.parametrize(
+    "change", [{"distance": 2.1}, {"organ_over_chance": 0.9}, {"likeness": 0.2}, {"other_stain_share": 0.6}]
+)
 def test_unfamiliar_tissue_outranks_confidence(change):
     assert judge(TASK, replace(FINDING, **change))[0] is Status.UNFAMILIAR
 
 
-def test_the_bar_for_a_focus_rises_with_the_slide_but_not_past_a_typical_finding():
-    assert [suspicion_threshold(FOCUS, fields) for fields in (1, 50, 10**6)] == pytest.approx([0, 1.0902, 2], abs=1e-4)
+def test_tiles_speak_for_a_whole_slide_only_through_a_broad_finding_or_a_full_search():
+    broad, clear = (replace(seen, tissue_fields=10**5, broadest_finding_fields=16) for seen in (FINDING, ABSENCE))
+    assert judge(TASK, broad) == judge(TASK, clear) == (Status.SUPPORTED, ())
+    [reason] = judge(TASK.model_copy(update={"negatives": ()}), broad)[1]
+    assert "much smaller pieces" in reason
 
 
 SUPPORTED, REVIEW, UNFAMILIAR = (("a", status) for status in Status)

@@ -48,7 +48,16 @@ class BagReading:
         self._attention, self._places = heat[:, 0], _places(bag)
 
     def steps(self) -> Iterator[Look]:
-        finest = FinestFields(self._features, self._whole, self._attention, self._whole, self._places)
+        finest = FinestFields(
+            features=self._features,
+            attended=self._features,
+            window_evidence=self._branch.evidence(self._features, self.task)[:, None],
+            area=self._whole,
+            attention=self._attention,
+            sharpness=self._whole,
+            other_stain_share=1 - self._whole,
+            places=self._places,
+        )
         circumstances = Circumstances(task_was_guessed=self._task_was_guessed, tissue_fields=len(self._features))
         yield take_look(self._model, self.task, [self._evidence], finest, circumstances)
 

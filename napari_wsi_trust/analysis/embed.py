@@ -31,7 +31,7 @@ def embed_slide(
     spec = encoder.spec
     with Slide(path) as slide:
         mpp = slide.mpp(given_mpp)
-        made_from = f"{fingerprint(path)} {mpp} {tile_mpp} {spec.revision}"
+        made_from = f"{fingerprint(path)} {mpp} {tile_mpp} {spec.revision}{spec.first_blocks or ''}"
         out = folder / f"{stem_of(path)}.h5"
         # Sheets find features by the slide's name, so a second name would leave them reading the old ones.
         if out.exists() and stated_in(out, "made_from") != made_from:

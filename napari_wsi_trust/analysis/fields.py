@@ -15,6 +15,7 @@ from napari_wsi_trust.nn.encoder import Encoder
 from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.slide.sharpness import sharpness
 from napari_wsi_trust.slide.slide import Pixels, Slide
+from napari_wsi_trust.slide.stain import other_stain_share
 from napari_wsi_trust.slide.tissue import TissueMask
 
 # A cell with less tissue than this counts as glass.
@@ -27,12 +28,14 @@ class ReadField(NamedTuple):
     pixels: Pixels
     token_tissue: NDArray[np.float32]
     sharpness: float
+    other_stain_share: float
 
 
 class EmbeddedField(NamedTuple):
     cells: Tensor
     reach: Tensor
     sharpness: float
+    other_stain_share: float
 
 
 #: By field and the tissue mask under it, which decides how its tokens are pooled.
@@ -104,7 +107,7 @@ class FieldSource:
         if read := self._read_all(self._new(fields)):
             batch = self.encoder.embed(*_stacked(read), self.cells_per_side)._asdict()
             batch["fields"] = torch.tensor(list(read))
-            batch["sharpness"] = torch.tensor([each.sharpness for each in read.values()])
+            batch["quality"] = torch.tensor([(each.sharpness, each.other_stain_share) for each in read.values()])
             self._take(batch)
             if self._cache and not self.met_damage:
                 self._cache.add(batch)
@@ -133,7 +136,7 @@ class FieldSource:
         return field, np.packbits(self._mask.under(self.grid.box(field))).tobytes()
 
     def _take(self, batch: dict[str, Tensor]) -> None:
-        embedded = map(EmbeddedField, batch["cells"], batch["reach"], batch["sharpness"].tolist())
+        embedded = map(EmbeddedField, batch["cells"], batch["reach"], *batch["quality"].T.tolist())
         self.embedded.update(zip(batch["fields"].tolist(), embedded, strict=True))
 
     def _start_reading(self, fields: Sequence[int], pool: ThreadPoolExecutor) -> None:
@@ -158,7 +161,7 @@ class FieldSource:
             return None
         tokens = self.encoder.spec.tokens_per_side
         token_grid = Grid(box.x, box.y, box.width / tokens, tokens, tokens)
-        return ReadField(pixels, self._mask.shares(token_grid), sharpness(pixels))
+        return ReadField(pixels, self._mask.shares(token_grid), sharpness(pixels), other_stain_share(pixels))
 
 
 def _stacked(read: dict[int, ReadField]) -> tuple[Tensor, Tensor]:

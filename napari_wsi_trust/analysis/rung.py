@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_wsi_trust.analysis.fields import FieldSource
+from napari_wsi_trust.analysis.foci import window_evidence
 from napari_wsi_trust.analysis.look import FinestFields
 from napari_wsi_trust.nn import evidence as dirichlet
 from napari_wsi_trust.nn.branch import FieldReading
@@ -79,11 +80,16 @@ class Rung:
     def as_finest(self) -> FinestFields:
         order = np.argsort(self.examined)
         fields = sorted(self.examined)
+        seen, cells, embedded = self.seen, self.source.cell_indices(fields), self.source.embedded
+        windows = window_evidence(self._as_map(seen.cell_evidence), self.source.cells_per_side)
         return FinestFields(
-            features=self.seen.features[order],
-            area=self.seen.area[order],
-            attention=torch.from_numpy(np.nansum(self.heat.ravel()[self.source.cell_indices(fields)], axis=1)),
-            sharpness=torch.tensor([self.source.embedded[field].sharpness for field in fields]),
+            features=seen.features[order],
+            attended=seen.summary[order, : seen.features.shape[-1]],
+            window_evidence=torch.from_numpy(windows.reshape(-1, len(self._terms))[cells]),
+            area=seen.area[order],
+            attention=torch.from_numpy(np.nansum(self.heat.ravel()[cells], axis=1)),
+            sharpness=torch.tensor([embedded[field].sharpness for field in fields]),
+            other_stain_share=torch.tensor([embedded[field].other_stain_share for field in fields]),
             places=np.stack(np.divmod(fields, self.source.grid.cols), axis=1),
         )
 

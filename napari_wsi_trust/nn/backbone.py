@@ -44,6 +44,8 @@ def build(recipe: EncoderRecipe) -> Any:
     options: dict[str, Any] = recipe.options | {"num_classes": 0, "pretrained": False}
     if recipe.has_swiglu:
         options |= {"mlp_layer": SwiGLUPacked, "act_layer": nn.SiLU}
+    if recipe.first_blocks:
+        options |= {"depth": recipe.first_blocks}
     if recipe.has_conv_stem:
         options |= {"embed_layer": ConvStem}
     return timm.create_model(recipe.architecture, **options).eval().requires_grad_(False)
@@ -146,7 +148,8 @@ def load(spec: EncoderSpec, on_download: DownloadProgress | None) -> Any:
         missing, unexpected = network.load_state_dict(weights, strict=False, assign=True)
     except (SafetensorError, RuntimeError) as error:
         raise mismatch from error
-    if missing or any(not key.startswith(UNUSED_WEIGHTS) for key in unexpected):
+    unused = (*UNUSED_WEIGHTS, "blocks.") if spec.first_blocks else UNUSED_WEIGHTS
+    if missing or any(not key.startswith(unused) for key in unexpected):
         raise mismatch
     return network.requires_grad_(False)
 

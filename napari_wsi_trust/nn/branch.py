@@ -84,7 +84,14 @@ class Branch(nn.Module):
             relative = parent_heat / parent_heat.amax(-1, keepdim=True).clamp_min(1e-12)
             chosen_by = LEAST_ZOOM_WEIGHT + (1 - LEAST_ZOOM_WEIGHT) * relative
         weights, pooled = self.pool(reading.summary, chosen_by, reading.area)
-        return self.evidence(pooled[..., : self.embed.in_features], task), reading.rollout * weights[..., None]
+        # Scaled features would drift towards the mean of all tasks, of which a head has an opinion too.
+        features = pooled[..., : self.embed.in_features] / (weights * chosen_by).sum(-1, keepdim=True)
+        return self.evidence(features, task), reading.rollout * weights[..., None]
+
+    def gate(self, features: Tensor, task: int) -> Tensor:
+        """From 0 for tissue that proves nothing, to 1."""
+        gate: Tensor = self.heads[task](features)[..., 0].sigmoid()
+        return gate
 
     def evidence(self, features: Tensor, task: int) -> Tensor:
         """Evidence [..., terms] from the frozen features of a cell, a field or a pooled bag."""

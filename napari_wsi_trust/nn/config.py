@@ -32,6 +32,8 @@ class EncoderRecipe(Record):
     options: dict[str, JsonValue] = {}
     has_swiglu: bool = False
     has_conv_stem: bool = False
+    #: How many of a ViT's blocks to run. None for all.
+    first_blocks: int | None = None
     #: The feature of a whole field.
     pooling: Literal["output", "class token", "class token and mean"] = "output"
     field_px: int = 224
@@ -89,8 +91,10 @@ class Limits(Record):
 
     least_sharpness: float = 0
     least_organ_over_chance: float = 0
+    least_likeness: float = -1e9
     usual_distance: float = 1e9
     largest_distance: float = 1e9
+    largest_other_stain_share: float = 1
     #: None where the task has no negative term.
     focus: FocusLimits | None = None
     #: Where the cases were tiles or regions, the most fields of tissue that they still speak for.
@@ -139,6 +143,8 @@ class ModelConfig(Record):
     ladder: LadderSetting
     features: int
     tuned_blocks: int = 0
+    #: For the test of likeness, which only tasks learnt from tiles or regions have.
+    prototypes: int = 0
     branch: NetworkSize
     mecformer: NetworkSize
     tasks: tuple[Task, ...] = Field(min_length=1)

@@ -14,7 +14,7 @@ from napari_wsi_trust.nn.config import EncoderSpec
 from napari_wsi_trust.nn.devices import best_precision, choose_device, is_out_of_memory, sent_to
 from napari_wsi_trust.nn.download import DownloadProgress
 from napari_wsi_trust.nn.pooling import area_pooled
-from napari_wsi_trust.nn.presets import DINOV2
+from napari_wsi_trust.nn.presets import DINOV2, DINOV2_MIDDLE
 from napari_wsi_trust.nn.rollout import rollout
 from napari_wsi_trust.nn.streams import on_each_core
 
@@ -60,7 +60,7 @@ class Encoder:
         network = backbone.load(spec, on_download)
         self._int8: Any = None
         # Which layers bear integers was measured on these weights, and holds for no others.
-        if not exact and spec == DINOV2 and self.device.type == "cpu" and int8.is_exact_here():
+        if not exact and spec in (DINOV2, DINOV2_MIDDLE) and self.device.type == "cpu" and int8.is_exact_here():
             examples = self._normalised(int8_vit.sample_fields(spec.field_px))
             self._int8 = int8_vit.quantised(network, examples, self.precision)
             self._int8_class_token = int8_vit.class_token_only(self._int8)

@@ -2,6 +2,10 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
+
+# How fast a prototype's vote fades as the cosine to it falls.
+LOCALITY = 6.0
 
 
 class Familiarity(nn.Module):
@@ -24,3 +28,20 @@ class Familiarity(nn.Module):
     def distances(self, features: Tensor, task: int) -> Tensor:
         """Mahalanobis distance of each row, scaled so that the task's training data lie near 1."""
         return ((features - self.centres[task]) @ self.whitening[task]).square().mean(-1).sqrt()
+
+
+class Likeness(nn.Module):
+    """Votes of typical training fields. A classifier must give a new organ to some task; these give it to none."""
+
+    def __init__(self, features: int, tasks: int, prototypes: int) -> None:
+        super().__init__()
+        self.prototypes = nn.Parameter(torch.zeros(prototypes, features))
+        self.votes = nn.Parameter(torch.zeros(tasks, prototypes))
+
+    def nearness(self, fields: Tensor) -> Tensor:
+        """[fields, prototypes]"""
+        return (LOCALITY * (F.normalize(fields, dim=-1) @ self.prototypes.T - 1)).exp()
+
+    def forward(self, fields: Tensor, task: int) -> Tensor:
+        """For each field: about 1 if it is like the task's training fields, and 0 if like another's or like none."""
+        return self.nearness(fields) @ self.votes[task]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from napari_wsi_trust.nn.decoder import TermDecoder
 from napari_wsi_trust.nn.experts import GAMMA, ExpertConsultation, routed_weights
 from napari_wsi_trust.nn.nystrom import NystromLayer
-from napari_wsi_trust.nn.vocabulary import PAD, Vocabulary
+from napari_wsi_trust.nn.vocabulary import Vocabulary
 
 DROPOUT = 0.1
 
@@ -37,12 +37,6 @@ class MECFormer(nn.Module):
         projected, logits = self.experts(fields, task)
         encoded = self.encoder(projected).repeat_interleave(len(terms), dim=0)
         return self.decoder.log_likelihood(terms.repeat(len(fields), 1), encoded).reshape(len(fields), -1), logits
-
-    def loss(self, fields: Tensor, task: int, truth: Tensor) -> Tensor:
-        """Mean next-word cross-entropy, given each bag's probabilities [bags, terms] of the task's terms."""
-        words = (self._task_terms[task][:, 1:] != PAD).sum(-1)
-        log_likelihoods, _ = self.forward(fields, task)
-        return -(truth * log_likelihoods).sum() / (truth * words).sum()
 
     def decode(self, fields: Tensor, task: int) -> Decoding:
         """For one bag [fields, features]."""

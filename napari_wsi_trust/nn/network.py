@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from napari_wsi_trust.nn.branch import Branch
 from napari_wsi_trust.nn.config import ModelConfig, Task
-from napari_wsi_trust.nn.familiarity import Familiarity
+from napari_wsi_trust.nn.familiarity import Familiarity, Likeness
 from napari_wsi_trust.nn.mecformer import MECFormer
 
 FOCAL_TASK_DECODED_FIELDS, MOST_DECODED_FIELDS = 32, 8192
@@ -28,6 +28,7 @@ class Network(nn.Module):
         self.add_module("rungs", nn.ModuleList(self.branches))
         self.mecformer = MECFormer(features, task_terms, **config.mecformer.model_dump())
         self.familiarity = Familiarity(features, len(task_terms))
+        self.likeness = Likeness(features, len(task_terms), config.prototypes) if config.prototypes else None
 
     def standardised(self, cells: Tensor, rung: int) -> Tensor:
         """The encoder's features as every part here takes them."""
@@ -36,8 +37,6 @@ class Network(nn.Module):
 
 def decoded_fields(task: Task, attention: Tensor) -> Tensor:
     """Which fields the decoder reads, in their order. Where a small focus may decide, it must be among them."""
-    if not task.learnt_from_slides:
-        return torch.arange(len(attention))
-    if task.negatives:
+    if task.learnt_from_slides and task.negatives:
         return attention.argsort(descending=True, stable=True)[:FOCAL_TASK_DECODED_FIELDS].sort().values
     return torch.arange(0, len(attention), -(-len(attention) // MOST_DECODED_FIELDS))

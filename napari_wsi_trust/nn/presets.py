@@ -20,6 +20,10 @@ DINOV2 = EncoderSpec(
     weights_file="model.safetensors",
     tokens_per_side=16,
 )
+# The last blocks specialise in photographs of objects. The eighth's features carry over better between labs.
+DINOV2_MIDDLE = DINOV2.model_copy(
+    update={"name": "dinov2-middle", "first_blocks": 8, "pooling": "class token and mean"}
+)
 
 _OTHERS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "vit-s32": (
@@ -59,7 +63,7 @@ _OTHERS: dict[str, tuple[str, str, dict[str, Any]]] = {
         {"options": _LAYER_SCALE | {"mlp_ratio": 2048 / 384}, "has_swiglu": True},
     ),
 }
-PRESETS: dict[str, EncoderRecipe] = {"dinov2": DINOV2} | {
+PRESETS: dict[str, EncoderRecipe] = {spec.name: spec for spec in (DINOV2, DINOV2_MIDDLE)} | {
     name: EncoderRecipe(name=name, source=source, architecture=architecture, **rest)
     for name, (source, architecture, rest) in _OTHERS.items()
 }

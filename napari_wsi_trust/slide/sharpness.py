@@ -4,12 +4,12 @@ import numpy as np
 
 from napari_wsi_trust.slide.slide import Pixels
 
+#: What `sharpness` falls towards as an image is blurred. Noise has 1.
+NO_DETAIL = 0.25
+
 
 def sharpness(pixels: Pixels) -> float:
-    """Contrast between neighbouring pixels over contrast four pixels apart. Stain strength cancels out.
-
-    It falls towards 0.25 as an image is blurred, and is 1 for noise.
-    """
+    """Contrast between neighbouring pixels over contrast four pixels apart. Stain strength cancels out."""
     green = pixels[..., 1].astype(np.float32)
 
     def contrast(lag: int) -> float:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -17,10 +17,13 @@ from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.nn.config import ModelConfig
 from napari_wsi_trust.nn.model import Model, load_model, save_model
 from napari_wsi_trust.nn.network import Network
+from napari_wsi_trust.training.mosaic_examples import MosaicMaker
+from napari_wsi_trust.training.mosaic_plan import Order
 from napari_wsi_trust.training.plan import Choices
-from napari_wsi_trust.training.progress import say
 from napari_wsi_trust.training.sample import Kind, Sample
 from napari_wsi_trust.training.slide_examples import slide_fields
+
+Work = Callable[[Analyzer], None]
 
 
 def embed_ahead(
@@ -30,24 +33,30 @@ def embed_ahead(
 
     With only a config there is no chooser yet. Raises one error that lists every slide that failed.
     """
-    slides = [sample for sample in samples if sample.kind is Kind.SLIDE]
-    if choices.scheduler and not slides and isinstance(model, ModelConfig):
-        say("The cluster is not used: it embeds whole slides, and this cohort has none")
-    if choices.scheduler is None or not slides:
-        return
     config, chooser = (model.config, model) if isinstance(model, Model) else (model, None)
     if chooser and chooser.tuned:
         return  # A fine-tuned encoder's features are not cached.
-    model = chooser or Model(config, Network(config))
+    embed = functools.partial(_embed, choices.seed, bool(chooser), looks)
+    work = [(sample.path, functools.partial(embed, sample)) for sample in samples if sample.kind is Kind.SLIDE]
+    _on_workers(work, config, chooser, choices)
+
+
+def pave_ahead(orders: Sequence[Order], config: ModelConfig, choices: Choices) -> None:
+    _on_workers([(order.samples[0].path, functools.partial(_pave, order)) for order in orders], config, None, choices)
+
+
+def _on_workers(work: Sequence[tuple[Path, Work]], config: ModelConfig, model: Model | None, choices: Choices) -> None:
+    if choices.scheduler is None or not work:
+        return
+    model = model or Model(config, Network(config))
     cache = _cache_of(Analyzer(model, choices.device))
     cache.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache.parent) as scratch:
         folder = Path(scratch, "model")
         save_model(folder, model, "")
-        embed = functools.partial(_embed, folder, cache, choices, bool(chooser), looks)
-        jobs = [Job(sample.path, functools.partial(embed, sample)) for sample in slides]
+        jobs = [Job(path, functools.partial(_do, each, folder, cache, choices.device)) for path, each in work]
         with closing(run_jobs(jobs, choices.scheduler, cache.parent)) as outcomes:
-            shown = tqdm(outcomes, "Embedding on the cluster", len(jobs), unit="slide", leave=False, disable=None)
+            shown = tqdm(outcomes, "Embedding on the cluster", len(jobs), unit="job", leave=False, disable=None)
             problems = sorted(str(outcome) for _, outcome in shown if outcome)
     if problems:
         raise TrustError("\n".join(problems))
@@ -69,12 +78,21 @@ def _analyzer(folder: Path, cache: Path, device: str) -> Analyzer:
     return analyzer
 
 
-def _embed(folder: Path, cache: Path, choices: Choices, chooses: bool, looks: int | None, sample: Sample) -> None:
+def _do(work: Work, folder: Path, cache: Path, device: str) -> None:
     with setting_up():
-        analyzer = _analyzer(folder, cache, choices.device)
+        analyzer = _analyzer(folder, cache, device)
+    work(analyzer)
+
+
+def _pave(order: Order, analyzer: Analyzer) -> None:
+    config = analyzer.model.config
+    order.made_by(MosaicMaker.of(config, analyzer.encoders[0]), config)
+
+
+def _embed(seed: int, chooses: bool, looks: int | None, sample: Sample, analyzer: Analyzer) -> None:
     model = analyzer.model
     if looks is None:
-        slide_fields(sample, model.config, analyzer.encoders, choices.seed, model if chooses else None)
+        slide_fields(sample, model.config, analyzer.encoders, seed, model if chooses else None)
         return
     # As in training itself, a held-out case that gets no verdict is passed over.
     with suppress(TrustError), analyzer.open(sample.path, sample.task, sample.mpp, cached=True) as case:

@@ -54,3 +54,8 @@ def rescanned(field: Image.Image, rng: np.random.Generator) -> Pixels:
         image.save(compressed, "JPEG", quality=int(rng.integers(50, 95)))
         image = Image.open(compressed)
     return np.asarray(image)
+
+
+def defocused(field: Pixels, rng: np.random.Generator) -> Pixels:
+    """Too blurred to be diagnosed."""
+    return np.asarray(Image.fromarray(field).filter(ImageFilter.GaussianBlur(rng.uniform(2, 6))))

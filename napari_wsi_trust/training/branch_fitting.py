@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_wsi_trust.nn.branch import Branch
 from napari_wsi_trust.nn.encoder import Encoder
 from napari_wsi_trust.nn.evidence import annealing, evidence_loss, finding_log_odds, trusted_loss
 from napari_wsi_trust.nn.network import Network
 from napari_wsi_trust.training.examples import BagSource, Fields
+from napari_wsi_trust.training.mosaic_bags import MosaicBags, pure_cells
 from napari_wsi_trust.training.optimise import EPOCHS, at_rate, optimise, shifted
 
 LEARNING_RATE = 2e-3
@@ -41,6 +41,9 @@ def fit_branches(network: Network, sources: Sequence[BagSource], steps: int, rng
     rates = dict(pair for branch in network.branches for pair in at_rate(branch, LEARNING_RATE))
     if all(source.about.learnt_from_slides for source in sources):
         rates.update(pair for branch in network.branches for pair in at_rate(branch.heads, SLIDE_HEAD_RATE))
+    for task in {source.task for source in sources} - {s.task for s in sources if not isinstance(s, MosaicBags)}:
+        for weight in (weight for branch in network.branches for weight in branch.heads[task].parameters()):
+            del rates[weight]  # `fit_heads` has settled it.
     optimise(rates.items(), loss, steps, "branches")
 
 
@@ -84,7 +87,7 @@ def _ladder_loss(network: Network, rungs: Sequence[Fields], terms: Tensor, sourc
         views.append(evidence)
         truth = F.one_hot(terms, evidence.shape[-1]).float()
         if fields.terms is not None:
-            local_loss += _local_loss(branch, cells, fields.terms, fields.tissue, heat, truth, task, epoch)
+            local_loss += _local_loss(branch.evidence(cells, task), fields, heat, truth, epoch)
         elif negatives := source.about.negative_indices:
             local_loss += _focus_loss(branch.evidence(cells, task), fields.tissue, heat, truth, negatives, epoch)
     return trusted_loss(views, truth, annealing(epoch)).mean() + local_loss
@@ -102,15 +105,12 @@ def _focus_loss(
     return (weights * (evidence_loss(own, truth[:, None], annealing(epoch)) + attention_loss)).sum(-1).mean()
 
 
-def _local_loss(
-    branch: Branch, cells: Tensor, shown: Tensor, tissue: Tensor, heat: Tensor, truth: Tensor, task: int, epoch: float
-) -> Tensor:
+def _local_loss(evidence: Tensor, fields: Fields, heat: Tensor, truth: Tensor, epoch: float) -> Tensor:
     """A mosaic tells what each cell shows: its own evidence should say so, and attention should be on the term."""
-    makeup = shown / tissue.clamp_min(1e-6)[..., None]
-    is_pure = (makeup.amax(-1) > 0.8) | (makeup.sum(-1) < 0.2)
-    weight = tissue * is_pure
-    per_cell = evidence_loss(branch.evidence(cells, task), (makeup > 0.8).float(), annealing(epoch))
-    on_term = (makeup * truth[:, None, None]).sum(-1) * tissue
+    assert fields.terms is not None
+    pure = pure_cells(fields)
+    weight, per_cell = pure.sum(-1), evidence_loss(evidence, (pure[..., :-1] > 0).float(), annealing(epoch))
+    on_term = (fields.terms * truth[:, None, None]).sum(-1)
     # Aiming at an even spread over the term's cells also keeps attention from collapsing onto one of them.
     wanted = on_term / on_term.sum((1, 2), keepdim=True)
     attention_loss = -(wanted * (heat + 1e-9).log()).sum((1, 2)).mean()

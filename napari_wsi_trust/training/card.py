@@ -24,6 +24,11 @@ def model_card(validated: Validated, samples: Sequence[Sample], choices: Choices
     for task in config.tasks:
         lines.append(f"- {_as_text(task.name)}: {_as_text(_promise(task, _own(validated.by_patient, task), choices))}")
     lines += ["", "## Held-out patients", "", *_term_table(config, samples, validated.by_patient), ""]
+    if choices.for_new_sites:
+        lines += [
+            "Where a task has several sites, a case's site was held out with it. Background of no site was not.",
+            "",
+        ]
     lines += [
         "One case of each patient, analysed by a model that had not seen that patient. Thresholds were set on these",
         "same cases; `wsi-trust evaluate` tests them on others. Expect less from other labs, and on whole slides if",
@@ -62,11 +67,15 @@ def _promise(task: Task, outcomes: Sequence[Outcome], choices: Choices) -> str:
     calibration, rate = task.calibration, f"{choices.error_rate * 100:g}%"
     if calibration.least_confidence is not None:
         promise = f"supported from a confidence of {percent(calibration.least_confidence)}, with at most {rate} wrong."
+        if choices.for_new_sites:
+            return f"{promise} That was set on held-out sites."
         if elsewhere := calibration.least_confidence_at_new_site:
             return f"{promise} At a new site, named with --site, from {percent(elsewhere)}."
         return promise + " That was not shown to hold at a new site; name one with --site." * bool(task.sites)
     if not choices.error_rate:
         return "never supported, by choice."
+    if choices.for_new_sites and len(task.sites) < 2:
+        return "never supported: it has no second site to be tested on."
     if len(outcomes) < (needed := least_patients(choices.error_rate)):
         return f"never supported: {len(outcomes)} patients could be held out, and a bound of {rate} takes {needed}."
     if missing := set(task.terms) - {outcome.sample.term for outcome in outcomes}:

@@ -15,6 +15,7 @@ from napari_wsi_trust.training.ahead import embed_ahead
 from napari_wsi_trust.training.calibration import find_threshold, fit_temperatures, measure_limits, with_threshold
 from napari_wsi_trust.training.folds import By, Part, hold_out
 from napari_wsi_trust.training.outcomes import Outcome, outcome_of
+from napari_wsi_trust.training.plan import sites_of
 from napari_wsi_trust.training.progress import say
 from napari_wsi_trust.training.replay import Replay
 from napari_wsi_trust.training.sample import Kind, Sample
@@ -22,6 +23,8 @@ from napari_wsi_trust.training.trainer import Trainer
 
 # The fewest with which a verdict can be `supported` before all is seen.
 FIRST_LOOKS = 2
+# A held-out site is stranger to its fold than a new one is to the whole model, so more of its errors are unfamiliar.
+LEAST_CONFIDENCE_FOR_NEW_SITES = 0.6
 MOST_TILES_A_TASK, MOST_TRAINING_CASES_A_TASK = 500, 20
 
 
@@ -50,11 +53,15 @@ def fit_and_calibrate(trainer: Trainer, patient_parts: Sequence[Part], site_part
             usual = _first_looks(Analyzer(model, choices.device), _some_of_each_term(cases)) + own
         if not usual:
             raise TrustError(f"No tissue was found on the images of {task.name}; check them and their mpp.")
-        sites = sorted({sample.site for sample in samples if sample.task == task.name} - {""})
-        task = task.model_copy(update={"limits": measure_limits(task, usual), "sites": tuple(sites)})
+        sites = sites_of(samples, task.name)
+        task = task.model_copy(update={"limits": measure_limits(task, usual), "sites": sites})
         task = task.model_copy(update={"calibration": fit_temperatures(task, own)})
-        threshold = find_threshold(task, own, choices.error_rate)
-        at_new_site = threshold and find_threshold(task, elsewhere, choices.error_rate, floor=threshold)
+        if choices.for_new_sites:
+            rate = choices.error_rate if len(sites) > 1 else 0
+            threshold = at_new_site = find_threshold(task, own, rate, floor=LEAST_CONFIDENCE_FOR_NEW_SITES)
+        else:
+            threshold = find_threshold(task, own, choices.error_rate)
+            at_new_site = threshold and find_threshold(task, elsewhere, choices.error_rate, floor=threshold)
         task = with_threshold(task, threshold)
         for replay in elsewhere if threshold else ():
             replay.settle(task)
@@ -75,7 +82,8 @@ def _out_of_fold(trainer: Trainer, parts: Sequence[Part], by: By) -> list[Replay
     for index in range(len(parts)):
         rest, tested = hold_out(parts, index, by)
         if tested := tuple(sample for sample in tested if sample in chosen and getattr(sample, by)):
-            say(f"Fitting without fold {index + 1} of {len(parts)}, by {by}")
+            held_out = "site" if trainer.choices.for_new_sites else by
+            say(f"Fitting without fold {index + 1} of {len(parts)}, by {held_out}")
             model = trainer.fit(rest)
             embed_ahead(tested, model, trainer.choices, looks=FIRST_LOOKS)
             replays += _first_looks(Analyzer(model, trainer.choices.device), tested)

@@ -30,7 +30,7 @@ def fit_decoder(
     lessons = [
         slide_lesson(source.task, source.about, own, steps, rng)
         if isinstance(source, SlideBags)
-        else mosaic_lesson(source.task, source.about, own, rng)
+        else mosaic_lesson(source.task, source.about, own, network.branches[-1].heads[source.task], rng)
         for source, own in zip(sources, members, strict=True)
     ]
     mecformer, experts = network.mecformer, network.mecformer.experts

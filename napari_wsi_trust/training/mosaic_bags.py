@@ -18,7 +18,7 @@ from napari_wsi_trust.training.examples import Fields, Members
 UNLABELLED = -1
 # A term that fills less of a field than this neither names it nor can be ignored.
 LEAST_TERM_SHARE = 0.1
-CLEAR_TERM_SHARE = 0.35
+CLEAR_TERM_SHARE, PURE_SHARE = 0.35, 0.8
 MOST_BAGS = 48
 MOSAICS_A_STEP, LARGEST_MOSAIC_BAG = 48, 32
 
@@ -30,6 +30,14 @@ def field_labels(fields: Fields, negatives: Sequence[int], least_share: float = 
     findings = shares.index_fill(-1, torch.tensor(negatives, dtype=torch.long), 0)
     share, term = torch.where(findings.sum(-1, keepdim=True) > 0, findings, shares).max(-1)
     return term.masked_fill(share < least_share, UNLABELLED)
+
+
+def pure_cells(fields: Fields) -> Tensor:
+    """[..., cells, terms + 1]: a cell's share of tissue, under the one term that it shows or, last, under none."""
+    assert fields.terms is not None
+    makeup = fields.terms / fields.tissue.clamp_min(1e-6)[..., None]
+    makeup = torch.cat([makeup, 1 - makeup.sum(-1, keepdim=True)], dim=-1)
+    return (makeup > PURE_SHARE) * fields.tissue[..., None]
 
 
 def log_uniform(largest: int, rng: np.random.Generator) -> int:

@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -14,11 +15,11 @@ from tqdm import trange
 
 from napari_wsi_trust.analysis.cache import cache_path, cached_tissue, encoder_key, read_tensors, write_tensors
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.nn.config import Task
+from napari_wsi_trust.nn.config import ModelConfig, Task
 from napari_wsi_trust.nn.encoder import Encoder
 from napari_wsi_trust.nn.ladder import Ladder
 from napari_wsi_trust.slide.slide import Pixels, Slide
-from napari_wsi_trust.training.augment import Stain, StainedTile, rescanned
+from napari_wsi_trust.training.augment import Stain, StainedTile, defocused, rescanned
 from napari_wsi_trust.training.examples import Fields
 from napari_wsi_trust.training.mosaic import BACKGROUND, GLASS, LARGEST_SCALE_ERROR, Mosaic, Palette, compose
 from napari_wsi_trust.training.regions import tiles_in
@@ -27,6 +28,8 @@ from napari_wsi_trust.training.sample import Sample
 # Embedding is nearly all of the cost, so only this many of a mosaic's fields are embedded at each finer rung.
 ZOOMED_FIELDS = 4
 STAINS_A_TASK = 32
+# Of mosaics, each of which then has one such field.
+DEFOCUSED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class MosaicMaker:
     encoder: Encoder
     ladder: Ladder
     keeps_pixels: bool
+
+    @classmethod
+    def of(cls, config: ModelConfig, encoder: Encoder) -> Self:
+        assert config.ladder != "thumbnail"
+        return cls(encoder, Ladder(config.ladder), keeps_pixels=bool(config.tuned_blocks))
 
     def depth_of(self, sample: Sample) -> int:
         assert sample.mpp
@@ -53,15 +61,25 @@ class MosaicMaker:
     ) -> list[Fields]:
         """Each rung's fields [mosaics, fields], from samples that all resolve the same rungs."""
         depth = self.depth_of(samples[0])
-        palette = self._palette(samples, task.terms, self.ladder.mpps[depth - 1])
-        terms = [label for label in palette if label != BACKGROUND]
+        palettes = {
+            site: self._palette([s for s in samples if s.site == site], task.terms, self.ladder.mpps[depth - 1])
+            for site in sorted({sample.site for sample in samples})
+        }
+        pooled = {
+            label: [tile for palette in palettes.values() for tile in palette.get(label, ())]
+            for label in sorted(set().union(*palettes.values()))
+        }
+        terms = [label for label in pooled if label != BACKGROUND]
         negatives = [term for term in task.negative_indices if term in terms]
         side_px = round(self.encoder.spec.field_px * self.ladder.mpps[0] / self.ladder.mpps[depth - 1])
         mosaics = []
         for number in trange(max(count, 2 * len(terms)), desc=task.name, unit="mosaic", leave=False, disable=None):
             rng, term = np.random.default_rng([*seed, depth, number]), terms[number % len(terms)]
             stain = stains[int(rng.integers(len(stains)))] * np.exp(rng.normal(0, 0.1))
-            mosaic = compose(palette, term, negatives, stain, side_px, rng)
+            # As on a real slide, all is from one site, but for what that site lacks. Small sites get a larger share.
+            tiles = torch.tensor([len(palette.get(term, ())) for palette in palettes.values()])
+            site = list(palettes)[_draw(tiles.sqrt(), rng)]
+            mosaic = compose({**pooled, **palettes[site]}, term, negatives, stain, side_px, rng)
             mosaics.append(self._embed(mosaic, depth, len(task.terms), term, rng))
         return [Fields.joined(rung) for rung in zip(*mosaics, strict=True)]
 
@@ -95,6 +113,9 @@ class MosaicMaker:
             crops = [mosaic.image.crop((x, y, x + side_px, y + side_px)) for y, x in corners.tolist()]
             pixels = np.stack([rescanned(crop.resize(size_px, Image.Resampling.BICUBIC), rng) for crop in crops])
             labels = np.stack([mosaic.labels[y : y + side_px, x : x + side_px] for y, x in corners])
+            if len(corners) > 1 and len(rungs) == depth - 1 and rng.random() < DEFOCUSED_SHARE:
+                # Taught as background, so that evidence fades as a slide goes out of focus.
+                pixels[-1], labels[-1][labels[-1] != GLASS] = defocused(pixels[-1], rng), BACKGROUND
             tissue = _shares(labels != GLASS, cells).flatten(1)
             terms = torch.stack([_shares(labels == k, cells).flatten(1) for k in range(term_count)], dim=-1)
             inputs = {

@@ -8,14 +8,16 @@ from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.nn.backbone import block_count, resolve_encoder, shapes
 from napari_wsi_trust.nn.config import EncoderSpec, FeatureKind, ModelConfig, NetworkSize, Task
 from napari_wsi_trust.nn.ladder import Ladder, LadderSetting
+from napari_wsi_trust.nn.presets import DINOV2, DINOV2_MIDDLE
 from napari_wsi_trust.training.cohort import terms_of
 from napari_wsi_trust.training.sample import Sample
 from napari_wsi_trust.wording import canonical
 
 USUAL_NEGATIVES = re.compile(r"(benign|normal)([ _].*)?|negative|non?[ _-]?tumou?r\.?")
-DEFAULT_ENCODER, DEFAULT_LADDER = "dinov2", (4.0, 1.0)
+DEFAULT_LADDER = (4.0, 1.0)
 MOSAIC_MECFORMER = NetworkSize(width=128, heads=8, layers=2)
 SLIDE_MECFORMER = NetworkSize(width=64, heads=4, layers=1)
+PROTOTYPES_A_TASK = 128
 ALL_BLOCKS = -1
 
 
@@ -30,6 +32,8 @@ class Choices:
     #: The share of `supported` verdicts that may be wrong.
     error_rate: float = 0.05
     calibration_folds: int = 5
+    #: Calibrate on held-out sites in place of held-out patients.
+    for_new_sites: bool = False
     mosaics: int | None = None
     steps: int | None = None
     seed: int = 0
@@ -52,7 +56,10 @@ def cohort_problems(samples: Sequence[Sample], choices: Choices, *, is_whole: bo
     if not is_whole:
         return
     terms = terms_of(samples)
-    sharp = {(sample.task, sample.term) for sample in samples if sample.is_sharp}
+    if choices.for_new_sites and all(len(sites_of(samples, task)) < 2 for task in terms):
+        yield "--for-new-sites needs a task with two or more sites; fill in the sheet's site column."
+    sharp = {(sample.task, sample.term, sample.kind.is_uniform) for sample in samples if sample.is_sharp}
+    coarse = {(s.task, s.term) for s in samples if (s.task, s.term, s.kind.is_uniform) not in sharp}
     for name in choices.negatives:
         if not any(canonical(name) in own for own in terms.values()):
             yield f"--negative {name!r} is not a term in the sheet; check its spelling."
@@ -64,8 +71,12 @@ def cohort_problems(samples: Sequence[Sample], choices: Choices, *, is_whole: bo
         yield from (
             f"{task}: {term} has only coarse images; add finer ones or change --ladder."
             for term in own
-            if (task, term) not in sharp
+            if (task, term) in coarse
         )
+        if choices.for_new_sites and len(sites_of(samples, task)) > 1:
+            unplaced = [sample for sample in samples if sample.task == task and sample.term and not sample.site]
+            if unplaced:
+                yield f"{len(unplaced)} case(s) of {task} have no site, such as {unplaced[0].path.name}; fill those in."
         uniform = {sample.term for sample in samples if sample.task == task and sample.kind.is_uniform} - {None}
         whole = {sample.term for sample in samples if sample.task == task and not sample.kind.is_uniform}
         if any(kind and kind != set(own) for kind in (uniform, whole)):
@@ -79,10 +90,11 @@ def untrained_config(samples: Sequence[Sample], choices: Choices) -> ModelConfig
     if kind := samples[0].features:
         trained_on, features = kind, kind.width
     else:
-        trained_on, ladder = resolve_encoder(choices.encoder or DEFAULT_ENCODER), choices.ladder or DEFAULT_LADDER
+        ladder = choices.ladder or DEFAULT_LADDER
+        has_cells = ladder != "thumbnail" and len(ladder) > 1
+        trained_on = resolve_encoder(choices.encoder or (DINOV2_MIDDLE if has_cells else DINOV2).name)
         _, token_width, field_width = shapes(trained_on)
         features = field_width if len(ladder) == 1 else token_width
-        has_cells = ladder != "thumbnail" and len(ladder) > 1
         blocks = _tuned_blocks(trained_on, ladder, choices.finetune)
     tasks = [
         Task(
@@ -98,10 +110,15 @@ def untrained_config(samples: Sequence[Sample], choices: Choices) -> ModelConfig
         ladder=ladder,
         features=features,
         tuned_blocks=blocks,
+        prototypes=PROTOTYPES_A_TASK * sum(not task.learnt_from_slides for task in tasks),
         branch=NetworkSize(width=64, heads=4, layers=2 * has_cells),
         mecformer=SLIDE_MECFORMER if all(task.learnt_from_slides for task in tasks) else MOSAIC_MECFORMER,
         tasks=tuple(tasks),
     )
+
+
+def sites_of(samples: Sequence[Sample], task: str) -> tuple[str, ...]:
+    return tuple(sorted({sample.site for sample in samples if sample.task == task} - {""}))
 
 
 def is_negative(term: str, choices: Choices) -> bool:

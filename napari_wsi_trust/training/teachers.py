@@ -10,11 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.nn.config import Task
 from napari_wsi_trust.nn.mecformer import MECFormer
 from napari_wsi_trust.training.examples import Members
-from napari_wsi_trust.training.linear import bag_probabilities, fit_linear
+from napari_wsi_trust.training.linear import fit_linear
 from napari_wsi_trust.training.mosaic_bags import UNLABELLED, BagSampler
 from napari_wsi_trust.training.optimise import at_rate, optimise, shifted
 from napari_wsi_trust.training.slide_bags import BAG_FIELDS, MOST_BAGS
@@ -25,6 +24,8 @@ Lesson = Callable[[MECFormer], Tensor]
 # Shifts and noise are in standard deviations of a feature.
 MOSAIC_SHIFT, MOSAIC_NOISE = 1.0, 0.5
 FIELDS_A_STEP, LARGEST_FIELD_BAG = 256, 256
+# With less of its tissue proving anything, a bag's opinion fades.
+LEAST_TELLING_SHARE = 0.05
 TEACHER_SHIFT, STUDENT_SHIFT = 0.8, 0.5
 TEACHER_WIDTH, TEACHER_MEMBERS, TEACHER_RATE = 32, 4, 2e-3
 # A linear model of a slide's mean feature does best where slides are few.
@@ -33,22 +34,29 @@ SOFTENING = 2.0
 SPELLING_WEIGHT = 0.3
 
 
-def mosaic_lesson(index: int, task: Task, members: Members, rng: np.random.Generator) -> Lesson:
-    """From a linear model of single fields."""
-    features, labels, negatives = torch.cat(members.bags), members.labels, task.negative_indices
-    is_clear = labels != UNLABELLED
-    if len(np.unique(labels[is_clear])) < len(task.terms):
-        raise TrustError(f"The mosaics are too few to show every term of {task.name} clearly; raise --mosaics.")
-    teacher = nn.Linear(features.shape[-1], len(task.terms)).requires_grad_(False)
-    fit_linear(teacher, features[is_clear], labels[is_clear])
-    sampler = BagSampler(labels, negatives)
+def mosaic_lesson(index: int, task: Task, members: Members, head: nn.Module, rng: np.random.Generator) -> Lesson:
+    """From the finest branch's head: the mean of its scores, over the fields that its gate lets through."""
+    features = torch.cat(members.bags)
+    sampler, unclear = BagSampler(members.labels, task.negative_indices), np.flatnonzero(members.labels == UNLABELLED)
 
     def lesson(student: MECFormer) -> Tensor:
-        bags = features[sampler.draw(FIELDS_A_STEP, LARGEST_FIELD_BAG, rng)[0]]
-        noisy = shifted(bags, MOSAIC_SHIFT) + MOSAIC_NOISE * torch.randn_like(bags)
-        return student.loss(noisy, index, bag_probabilities(teacher(noisy), negatives))
+        rows = sampler.draw(FIELDS_A_STEP, LARGEST_FIELD_BAG, rng)[0].numpy()
+        if len(unclear):  # Most of a real slide proves nothing.
+            is_swapped = rng.random(rows.shape) < rng.uniform(-1, 1, (len(rows), 1))
+            rows[is_swapped] = rng.choice(unclear, is_swapped.sum())
+        noisy = shifted(features[rows], MOSAIC_SHIFT) + MOSAIC_NOISE * torch.randn_like(features[rows])
+        scores = head(noisy)
+        gate = scores[..., :1].sigmoid()
+        opinion = (gate * scores[..., 1:]).mean(1) / (gate.mean(1) + LEAST_TELLING_SHARE)
+        return _mismatch(student.forward(noisy, index)[0], opinion)
 
     return lesson
+
+
+def _mismatch(log_likelihoods: Tensor, opinion: Tensor) -> Tensor:
+    """Matching log-odds keeps the order of confident cases, which cross-entropy hardly sees."""
+    mismatch = (log_likelihoods - opinion / SOFTENING).var(-1, correction=0).mean()
+    return mismatch - SPELLING_WEIGHT * log_likelihoods.logsumexp(-1).mean()
 
 
 class AttentionMIL(nn.Module):
@@ -85,12 +93,8 @@ def slide_lesson(index: int, task: Task, members: Members, steps: int, rng: np.r
 
     def lesson(student: MECFormer) -> Tensor:
         bags = shifted(draw()[1], STUDENT_SHIFT)
-        log_likelihoods, _ = student.forward(bags, index)
-        # Matching log-odds keeps the order of confident cases, which cross-entropy hardly sees.
         opinion = torch.lerp(teacher(bags).mean(-1), linear(bags.mean(1)), linear_share)
-        mismatch = (log_likelihoods - opinion / SOFTENING).var(-1, correction=0).mean()
-        loss: Tensor = mismatch - SPELLING_WEIGHT * log_likelihoods.logsumexp(-1).mean()
-        return loss
+        return _mismatch(student.forward(bags, index)[0], opinion)
 
     return lesson
 

@@ -1,5 +1,6 @@
 """`wsi-trust train`, from the sheet to the model folder."""
 
+import functools
 from pathlib import Path
 
 from napari_wsi_trust.errors import TrustError
@@ -39,10 +40,12 @@ def train(cohort: Cohort, choices: Choices, out: Path) -> str:
     require_writable(out.resolve().parent)
     samples = checked_samples(cohort, choices)
     trainer = Trainer(samples, untrained_config(samples, choices), choices)
-    patient_parts = make_folds(samples, "patient", choices.calibration_folds, choices.seed)
-    has_sites = len({sample.site for sample in samples} - {""}) > 1
-    site_parts = make_folds(samples, "site", choices.calibration_folds, choices.seed) if has_sites else []
-    validated = fit_and_calibrate(trainer, patient_parts, site_parts)
+    folds = functools.partial(make_folds, samples, count=choices.calibration_folds, seed=choices.seed)
+    site_parts = folds("site") if len({sample.site for sample in samples} - {""}) > 1 else []
+    if choices.for_new_sites:
+        validated = fit_and_calibrate(trainer, site_parts, [])  # Folds by site keep patients apart too.
+    else:
+        validated = fit_and_calibrate(trainer, folds("patient"), site_parts)
     save_model(out, validated.model, model_card(validated, samples, choices))
     trainer.finish()
     return held_out_summary(validated, choices)

@@ -1,6 +1,5 @@
 """Fitting a model to some parts of a cohort. Each example is made once, however many fits use it."""
 
-import functools
 import shutil
 import tempfile
 from collections import Counter
@@ -17,17 +16,18 @@ from napari_wsi_trust.analysis.pipeline import load_encoder
 from napari_wsi_trust.errors import TrustError, explain
 from napari_wsi_trust.nn.config import EncoderSpec, ModelConfig
 from napari_wsi_trust.nn.encoder import Encoder
-from napari_wsi_trust.nn.ladder import Ladder
 from napari_wsi_trust.nn.model import Model, load_model, save_model
 from napari_wsi_trust.nn.network import Network
-from napari_wsi_trust.training.ahead import embed_ahead
+from napari_wsi_trust.training.ahead import embed_ahead, pave_ahead
 from napari_wsi_trust.training.branch_fitting import finetune, fit_branches, fit_standardisation
 from napari_wsi_trust.training.decoder_fitting import fit_decoder
 from napari_wsi_trust.training.examples import Fields
-from napari_wsi_trust.training.familiarity_fitting import fit_familiarity
+from napari_wsi_trust.training.familiarity_fitting import fit_familiarity, fit_likeness
 from napari_wsi_trust.training.folds import Part
-from napari_wsi_trust.training.mosaic_bags import MosaicBags
+from napari_wsi_trust.training.heads import fit_heads
+from napari_wsi_trust.training.mosaic_bags import UNLABELLED, MosaicBags
 from napari_wsi_trust.training.mosaic_examples import MosaicMaker
+from napari_wsi_trust.training.mosaic_plan import mosaic_counts, orders_for
 from napari_wsi_trust.training.optimise import LEAST_STEPS, halved
 from napari_wsi_trust.training.plan import Choices
 from napari_wsi_trust.training.progress import say
@@ -35,8 +35,7 @@ from napari_wsi_trust.training.sample import Kind, Sample
 from napari_wsi_trust.training.slide_bags import SlideBags
 from napari_wsi_trust.training.slide_examples import feature_fields, slide_fields
 
-MOSAICS, STEPS = (60, 600), (LEAST_STEPS, 600)
-MOSAICS_FOR_EACH = {Kind.TILE: 1, Kind.REGION: 8}
+STEPS = (LEAST_STEPS, 600)
 FITTING_STEPS_A_TUNING_STEP = 2
 
 
@@ -54,9 +53,10 @@ class Trainer:
         self._unfinished = cache_path("unfinished", config, choices, described)
         self._unfinished.mkdir(parents=True, exist_ok=True)
         self._scratch = tempfile.TemporaryDirectory(dir=self._unfinished, ignore_cleanup_errors=True)
-        self._mosaics = functools.cache(self._make_mosaics)
+        #: Each part's, by task and depth.
+        self._mosaics: dict[Part, dict[tuple[int, int], list[Fields]]] = {}
         self._unchosen = self._first_examples()
-        sizes = Counter(sample.task for sample in self._unchosen) + Counter(self._mosaic_counts())
+        sizes = Counter(sample.task for sample in self._unchosen) + Counter(mosaic_counts(samples, choices))
         self._steps = choices.steps or int(np.clip(max(sizes.values()), *STEPS))
 
     def finish(self) -> None:
@@ -79,6 +79,7 @@ class Trainer:
         network = model.network
         whole = self._slide_bags({sample: self._unchosen[sample] for sample in slides})
         fit_standardisation(network, [*mosaics, *whole])
+        fit_heads(network, mosaics)
         sources: list[MosaicBags | SlideBags] = [*mosaics, *(bags.with_witnesses(network, rng) for bags in whole)]
         fit_branches(network, sources, steps if self._frozen else halved(steps), rng)
         if slides and self.config.rungs > 1:
@@ -96,9 +97,14 @@ class Trainer:
             encoders = model.encoders(self._frozen[0])
             sources = [source.embedded_by(encoders) for source in sources]
         finest = [source for source in sources if source.depth == self.config.rungs]
-        tasks = self.config.tasks
-        bags = [[bag for s in finest if s.about is task for bag in s.members(network).bags] for task in tasks]
+        members, tasks = [(source, source.members(network)) for source in finest], self.config.tasks
+        bags = [[bag for source, own in members if source.about is task for bag in own.bags] for task in tasks]
         fit_familiarity(network.familiarity, tasks, bags)
+        if network.likeness:
+            paved = {source.task: own for source, own in members if isinstance(source, MosaicBags)}
+            fit_likeness(
+                network.likeness, {t: torch.cat(own.bags)[own.labels != UNLABELLED] for t, own in paved.items()}
+            )
         fit_decoder(network, finest, steps, rng)
         return model
 
@@ -133,40 +139,20 @@ class Trainer:
 
     @property
     def _maker(self) -> MosaicMaker:
-        assert self.config.ladder != "thumbnail"
-        return MosaicMaker(self._frozen[0], Ladder(self.config.ladder), keeps_pixels=bool(self.config.tuned_blocks))
-
-    def _mosaic_counts(self) -> dict[str, int]:
-        wanted = Counter[str]()
-        for sample in self._samples:
-            wanted[sample.task] += MOSAICS_FOR_EACH.get(sample.kind, 0)
-        return {task: self.choices.mosaics or int(np.clip(count, *MOSAICS)) for task, count in wanted.items() if count}
+        return MosaicMaker.of(self.config, self._frozen[0])
 
     def _mosaic_bags(self, parts: Sequence[Part]) -> list[MosaicBags]:
-        by_part = [self._mosaics(part) for part in parts]
-        sources = []
+        paved = [part for part in parts if any(sample.kind.is_uniform for sample in part)]
+        new = {
+            part: list(orders_for(part, self._samples, self.config, self.choices, self._maker))
+            for part in paved
+            if part not in self._mosaics
+        }
+        pave_ahead([order for orders in new.values() for order in orders], self.config, self.choices)
+        for part, orders in new.items():
+            self._mosaics[part] = {(o.task, o.depth): o.made_by(self._maker, self.config) for o in orders}
+        by_part, sources = [self._mosaics[part] for part in paved], []
         for index, depth in sorted({key for made in by_part for key in made}):
             rungs = zip(*(made[index, depth] for made in by_part if (index, depth) in made), strict=True)
             sources.append(MosaicBags(index, self.config.tasks[index], [Fields.joined(r, torch.cat) for r in rungs]))
         return sources
-
-    def _make_mosaics(self, part: Part) -> dict[tuple[int, int], list[Fields]]:
-        """By task and depth. A mosaic never mixes parts, so it is held out whenever its part is."""
-        uniform = [sample for sample in part if sample.kind.is_uniform]
-        if not uniform:
-            return {}
-        maker, seed, made = self._maker, self.choices.seed, {}
-        stains = maker.stains(uniform, seed)
-        for name, total in self._mosaic_counts().items():
-            index = self.config.task_index(name)
-            task = self.config.tasks[index]
-            for depth in range(1, self.config.rungs + 1):
-                everywhere, own = (
-                    [s for s in samples if s.kind.is_uniform and s.task == name and maker.depth_of(s) == depth]
-                    for samples in (self._samples, uniform)
-                )
-                # Coarse tiles of only some terms would teach that coarseness means those terms.
-                if {s.term for s in everywhere} >= set(task.terms) and any(sample.term for sample in own):
-                    count = round(total * len(own) / len(everywhere) / (1 if depth == self.config.rungs else 2))
-                    made[index, depth] = maker.make(own, task, stains, count, [seed, index, self._number[own[0]]])
-        return made
