@@ -10,6 +10,7 @@ import argparse
 import tempfile
 from collections import Counter
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -58,8 +59,10 @@ def main():
     parser.add_argument("--unchanged", action="store_true", help="score only the images as they are")
     options, passed_on = parser.parse_known_args()
     rows = [r for r in rows_of(options.sheet) if (r["task"], float(r["mpp"])) == (options.task, options.mpp)]
+    results = analyzed([row["slide"] for row in rows], options.task, options.mpp, passed_on)
+    print(f"{sum(not result for result in results)} of {len(rows)} images were refused, and are left out")
+    rows, results = list(compress(rows, results)), list(filter(None, results))
     paths = [row["slide"] for row in rows]
-    results = analyzed(paths, options.task, options.mpp, passed_on)
     report(rows, results, options.finding)
     if options.unchanged:
         return
