@@ -17,6 +17,7 @@ from napari_wsi_trust.nn.presets import PRESETS
 # Tokens a side, a token's width, a field's width.
 SHAPES = {
     "dinov2": (16, 384, 384),
+    "dinov2-middle": (16, 384, 768),
     "vit-s32": (12, 384, 384),
     "lunit": (14, 384, 384),
     "kaiko": (14, 384, 384),
@@ -83,7 +84,7 @@ def test_a_gated_encoder_says_how_to_get_access(tmp_path, monkeypatch):
 
 
 def test_an_unknown_name_lists_the_presets():
-    with pytest.raises(TrustError, match="presets dinov2, vit-s32"):
+    with pytest.raises(TrustError, match="presets dinov2, dinov2-middle"):
         backbone.resolve_encoder("dino")
 
 
