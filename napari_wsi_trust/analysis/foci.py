@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import ndimage, stats
+from scipy import ndimage
 from torch import Tensor
 
 from napari_wsi_trust.nn.config import FocusLimits
@@ -41,7 +41,8 @@ def standing_out(log_odds: Tensor, tissue_fields: int) -> Tensor:
     """Which fields suffice to name a finding. Another lab shifts a whole slide, so they must differ from its rest."""
     bar = SURE_FINDING
     if len(log_odds) >= LEAST_BASELINE_FIELDS:
-        deviation = stats.median_abs_deviation(log_odds.numpy(), scale="normal")
+        # From the median absolute deviation. Importing scipy.stats for it would slow every start.
+        deviation = np.median(np.abs(log_odds.numpy() - np.median(log_odds.numpy()))) / NormalDist().inv_cdf(0.75)
         bar = np.clip(float(torch.median(log_odds)) + _deviations(tissue_fields) * deviation, CLEAR_FINDING, bar)
     return log_odds > bar
 
