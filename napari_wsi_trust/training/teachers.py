@@ -44,7 +44,8 @@ def mosaic_lesson(index: int, task: Task, members: Members, head: nn.Module, rng
         if len(unclear):  # Most of a real slide proves nothing.
             is_swapped = rng.random(rows.shape) < rng.uniform(-1, 1, (len(rows), 1))
             rows[is_swapped] = rng.choice(unclear, is_swapped.sum())
-        noisy = shifted(features[rows], MOSAIC_SHIFT) + MOSAIC_NOISE * torch.randn_like(features[rows])
+        bags = features[rows]
+        noisy = shifted(bags, MOSAIC_SHIFT) + MOSAIC_NOISE * torch.randn_like(bags)
         scores = head(noisy)
         gate = scores[..., :1].sigmoid()
         opinion = (gate * scores[..., 1:]).mean(1) / (gate.mean(1) + LEAST_TELLING_SHARE)
