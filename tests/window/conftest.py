@@ -4,7 +4,11 @@ import sys
 
 import pytest
 from qtpy.QtWidgets import QFileDialog
+from slides import MARK
+from test_dock import analyze
 
+from napari_wsi_trust.result.review import Review
+from napari_wsi_trust.slide.scope import WHOLE_SLIDE
 from napari_wsi_trust.viewer.app import open_window
 from napari_wsi_trust.viewer.reader import DOCK, PLUGIN
 
@@ -45,6 +49,19 @@ def desk(used_desk):
     viewer, dock = used_desk
     viewer.layers.clear()
     dock.stage.follow_viewer()
+    return viewer, dock
+
+
+@pytest.fixture
+def analysed(qtbot, used_desk, planted_slide):
+    """Analysed anew only if the last test left another slide, a scope or a review."""
+    viewer, dock = used_desk
+    subject, dock.settings.task.value = dock.stage.subject, "colon"
+    if not dock.result or (subject.path, subject.scope, subject.review) != (planted_slide, WHOLE_SLIDE, Review()):
+        viewer.layers.clear()
+        dock.open(planted_slide)
+        analyze(qtbot, dock)
+    dock.lens.fly_to(MARK)
     return viewer, dock
 
 
