@@ -31,9 +31,9 @@ def analyze(
     µm per pixel. `site` is where the slide was made. `region` is an annotation file, whose areas alone are analysed.
     `quick` stops at the first verdict, and `thorough` examines all tissue.
     """
-    from napari_wsi_trust.analysis.effort import Effort
     from napari_wsi_trust.analysis.pipeline import Analyzer
-    from napari_wsi_trust.nn.model import load_model
+    from napari_wsi_trust.model.folder import load_model
+    from napari_wsi_trust.verdict.stopping import Effort
 
     effort = Effort.chosen(quick=quick, thorough=thorough)
     analyzer = Analyzer(load_model(Path(model or STARTER_MODEL)), device)

@@ -9,22 +9,23 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from napari_wsi_trust.analysis.batch import find_inputs, read_summary
-from napari_wsi_trust.analysis.effort import Effort
-from napari_wsi_trust.annotations.export import FORMATS, export, export_text
-from napari_wsi_trust.cohorts.analyzing import Request, in_words
-from napari_wsi_trust.cohorts.jobs import run_jobs
-from napari_wsi_trust.cohorts.report import Report
+from napari_wsi_trust.batch.analyzing import Request, in_words
+from napari_wsi_trust.batch.inputs import find_inputs
+from napari_wsi_trust.batch.progress import Report
+from napari_wsi_trust.batch.run import run_jobs
+from napari_wsi_trust.batch.summary import read_summary
 from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.export.formats import FORMATS, export, export_text
 from napari_wsi_trust.files import SAMPLE_SLIDE, STARTER_MODEL, require_writable, write_text
-from napari_wsi_trust.nn.config import read_config
-from napari_wsi_trust.nn.ladder import parse_ladder
+from napari_wsi_trust.model.config import read_config
+from napari_wsi_trust.model.ladder import parse_ladder
 from napari_wsi_trust.result.review import review_by_fingerprint
 from napari_wsi_trust.result.store import load_result
+from napari_wsi_trust.verdict.stopping import Effort
 
 if TYPE_CHECKING:
-    from napari_wsi_trust.training.cohort import Cohort
-    from napari_wsi_trust.training.plan import Choices
+    from napari_wsi_trust.training.cohort.cohort import Cohort
+    from napari_wsi_trust.training.recipe import Choices
 
 
 def _inputs(options: Namespace, *, features: bool) -> list[Path]:
@@ -73,8 +74,8 @@ def run_export(options: Namespace) -> int:
 
 
 def run_embed(options: Namespace) -> int:
-    from napari_wsi_trust.cohorts.embedding import embedding_rounds
-    from napari_wsi_trust.nn.backbone import resolve_encoder
+    from napari_wsi_trust.batch.embedding import embedding_rounds
+    from napari_wsi_trust.encoder.backbone import resolve_encoder
 
     tile_mpps = parse_ladder(options.tile_mpp.replace(",", "."))
     if tile_mpps == "thumbnail":
@@ -89,8 +90,8 @@ def run_embed(options: Namespace) -> int:
 
 
 def _cohort_and_choices(options: Namespace) -> tuple["Cohort", "Choices"]:
-    from napari_wsi_trust.training.cohort import Cohort
-    from napari_wsi_trust.training.plan import Choices
+    from napari_wsi_trust.training.cohort.cohort import Cohort
+    from napari_wsi_trust.training.recipe import Choices
 
     backgrounds = [(task, Path(sheet)) for task, sheet in options.background]
     cohort = Cohort(
@@ -110,8 +111,8 @@ def run_train(options: Namespace) -> int:
 
 
 def run_evaluate(options: Namespace) -> int:
-    from napari_wsi_trust.training.evaluate import cross_validate, evaluate_model
-    from napari_wsi_trust.training.plan import Choices
+    from napari_wsi_trust.evaluation.evaluate import cross_validate, evaluate_model
+    from napari_wsi_trust.training.recipe import Choices
 
     cohort, choices = _cohort_and_choices(options)
     if options.model and (options.by != "patient" or choices != Choices(seed=options.seed, device=options.device)):
@@ -163,7 +164,7 @@ def run_view(options: Namespace) -> int:
 def run_demo(options: Namespace) -> int:
     if _has_display():
         return _open_window(SAMPLE_SLIDE, analyze=True)
-    from napari_wsi_trust.annotations.picture import write_picture
+    from napari_wsi_trust.export.picture import write_picture
 
     result = Request().analyze(SAMPLE_SLIDE)
     print(in_words(result))

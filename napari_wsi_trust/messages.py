@@ -4,9 +4,9 @@ import pickle
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_wsi_trust.analysis.effort import Effort
 from napari_wsi_trust.result.types import Update
 from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope
+from napari_wsi_trust.verdict.stopping import Effort
 
 LENGTH_BYTES = 8
 

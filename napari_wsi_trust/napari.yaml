@@ -6,13 +6,13 @@ contributions:
       python_name: napari_wsi_trust.viewer.reader:get_reader
       title: Open a slide or a result
     - id: napari-wsi-trust.analyze
-      python_name: napari_wsi_trust.viewer.dock:AnalyzeDock
+      python_name: napari_wsi_trust.viewer.analyze.dock:AnalyzeDock
       title: Analyze a slide
     - id: napari-wsi-trust.worklist
-      python_name: napari_wsi_trust.viewer.worklist:WorklistDock
+      python_name: napari_wsi_trust.viewer.worklist.dock:WorklistDock
       title: Analyze and review a folder of slides
     - id: napari-wsi-trust.train
-      python_name: napari_wsi_trust.viewer.training:TrainingDock
+      python_name: napari_wsi_trust.viewer.train.dock:TrainingDock
       title: Train a model
     - id: napari-wsi-trust.sample
       python_name: napari_wsi_trust.viewer.reader:read_sample

@@ -15,9 +15,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import explain
 from napari_wsi_trust.messages import LENGTH_BYTES, Answer, Devices, Job, Preload, Reply, Request, framed
-from napari_wsi_trust.nn.config import EncoderSpec, read_config
+from napari_wsi_trust.model.config import read_config
 from napari_wsi_trust.result.types import Result, Update
 from napari_wsi_trust.slide.slide import Slide
 
@@ -32,7 +33,7 @@ PROGRESS_SECONDS = 0.5
 
 class Worker:
     def __init__(self, send: Callable[[Answer], None]) -> None:
-        from napari_wsi_trust.analysis.memory import SlideMemory
+        from napari_wsi_trust.features.memory import SlideMemory
 
         self._send, self._memory = send, SlideMemory()
         self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
@@ -64,7 +65,7 @@ class Worker:
 
     def _analyzer(self, job: Job | Preload) -> "Analyzer":
         from napari_wsi_trust.analysis.pipeline import Analyzer
-        from napari_wsi_trust.nn.model import load_model
+        from napari_wsi_trust.model.folder import load_model
 
         return Analyzer(load_model(job.model), job.device, self._report_download, self._memory)
 
@@ -113,7 +114,7 @@ def main() -> None:
 
     # Before listening: on Windows, loading a library can hang while another thread waits on standard input.
     import napari_wsi_trust.analysis.pipeline  # noqa: F401
-    from napari_wsi_trust.nn.devices import available_devices
+    from napari_wsi_trust.encoder.devices import available_devices
 
     send(Devices(available_devices()))
     worker = Worker(send)

@@ -10,9 +10,9 @@ from qtpy.QtCore import QRect
 from qtpy.QtWidgets import QApplication, QDialog
 
 from napari_wsi_trust import SAMPLE_SLIDE
-from napari_wsi_trust.annotations.regions import Region
+from napari_wsi_trust.slide.regions import Region
+from napari_wsi_trust.viewer.analyze.dock import AnalyzeDock
 from napari_wsi_trust.viewer.app import open_window
-from napari_wsi_trust.viewer.dock import AnalyzeDock
 
 DOCS = Path(__file__).parents[1] / "docs"
 EPIDERMIS = [(20, 420), (300, 290), (620, 200), (900, 190), (900, 330), (620, 340), (330, 420), (150, 540), (20, 520)]

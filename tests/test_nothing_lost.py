@@ -16,15 +16,15 @@ import shapely
 from slides import dermis, write_tiff
 
 from napari_wsi_trust import SAMPLE_SLIDE, TrustError
-from napari_wsi_trust.analysis.batch import add_to_summary, failure, read_summary
-from napari_wsi_trust.analysis.effort import Effort
-from napari_wsi_trust.annotations.export import export, export_text
-from napari_wsi_trust.annotations.regions import Region
+from napari_wsi_trust.batch.summary import add_to_summary, failure, read_summary
 from napari_wsi_trust.cli import main
+from napari_wsi_trust.export.formats import export, export_text
 from napari_wsi_trust.files import STARTER_MODEL, atomic
 from napari_wsi_trust.result.review import Review, review_files, save_review
 from napari_wsi_trust.result.store import save_result, with_slide_at
-from napari_wsi_trust.viewer.worklist_cases import WAITING, Choices, Worklist
+from napari_wsi_trust.slide.regions import Region
+from napari_wsi_trust.verdict.stopping import Effort
+from napari_wsi_trust.viewer.worklist.cases import WAITING, Choices, Worklist
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and resource limits")
 
@@ -35,7 +35,7 @@ import os, resource, signal, sys
 from pathlib import Path
 import platformdirs
 from napari_wsi_trust import SAMPLE_SLIDE
-from napari_wsi_trust.analysis.batch import add_to_summary, failure
+from napari_wsi_trust.batch.summary import add_to_summary, failure
 from napari_wsi_trust.errors import explain
 from napari_wsi_trust.result.review import Review, save_review
 from napari_wsi_trust.result.store import load_result, save_result

@@ -5,11 +5,11 @@ from importlib.metadata import version
 
 from torch import Tensor
 
-from napari_wsi_trust.analysis.look import Look
-from napari_wsi_trust.analysis.verdict import judge
-from napari_wsi_trust.nn import evidence as dirichlet
-from napari_wsi_trust.nn.model import Model
+from napari_wsi_trust.analysis.prediction import Look
+from napari_wsi_trust.model.folder import Model
+from napari_wsi_trust.nn.trusted import evidence as dirichlet
 from napari_wsi_trust.result.types import Findings, Result
+from napari_wsi_trust.verdict.rules import judge
 
 
 def conclude(

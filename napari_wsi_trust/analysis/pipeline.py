@@ -10,27 +10,28 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from napari_wsi_trust.analysis.bag_reading import BagReading
 from napari_wsi_trust.analysis.conclusion import conclude
-from napari_wsi_trust.analysis.descent import Descent
-from napari_wsi_trust.analysis.effort import Effort
-from napari_wsi_trust.analysis.feature_files import is_feature_file
-from napari_wsi_trust.analysis.memory import SlideMemory
-from napari_wsi_trust.analysis.rung import Rung
-from napari_wsi_trust.analysis.tissue_fields import TissueFields
+from napari_wsi_trust.analysis.feature_file import BagReading
+from napari_wsi_trust.analysis.magnification import Rung
+from napari_wsi_trust.analysis.slide import Descent
 from napari_wsi_trust.annotations.read import read_regions
+from napari_wsi_trust.encoder.backbone import resolve_encoder, shapes
+from napari_wsi_trust.encoder.download import DownloadProgress
+from napari_wsi_trust.encoder.encoder import Encoder
+from napari_wsi_trust.encoder.presets import PRESET_OF_EXTRACTOR
+from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.nn.backbone import resolve_encoder, shapes
-from napari_wsi_trust.nn.config import EncoderSpec, FeatureKind
-from napari_wsi_trust.nn.download import DownloadProgress
-from napari_wsi_trust.nn.encoder import Encoder
-from napari_wsi_trust.nn.ladder import LadderSetting
-from napari_wsi_trust.nn.model import Model
-from napari_wsi_trust.nn.presets import PRESET_OF_EXTRACTOR
+from napari_wsi_trust.features.feature_files import is_feature_file
+from napari_wsi_trust.features.memory import SlideMemory
+from napari_wsi_trust.features.tiling import TissueFields
+from napari_wsi_trust.model.config import FeatureKind
+from napari_wsi_trust.model.folder import Model
+from napari_wsi_trust.model.ladder import LadderSetting
 from napari_wsi_trust.result.types import Findings, Result, Status, Update
 from napari_wsi_trust.slide.scale import magnification_label
 from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope, united_wkt
 from napari_wsi_trust.slide.slide import Slide
+from napari_wsi_trust.verdict.stopping import Effort
 
 REDRAW_SECONDS = 1.0
 

@@ -8,11 +8,11 @@ from shapely import Geometry
 
 from napari_wsi_trust.annotations import contents
 from napari_wsi_trust.annotations.markup import points_of, tag, vertices_of, xml_text
-from napari_wsi_trust.annotations.regions import Region, line, outline
 from napari_wsi_trust.annotations.shapes import parts_of, without_holes
 from napari_wsi_trust.result.maps import STATUS_COLOURS, Rgb
 from napari_wsi_trust.result.review import Review
 from napari_wsi_trust.result.types import Result
+from napari_wsi_trust.slide.regions import Region, line, outline
 
 ASAP_ROOT = "ASAP_Annotations"
 NO_GROUP = "None"

@@ -7,11 +7,11 @@ import numpy as np
 import shapely
 from shapely import Geometry
 
-from napari_wsi_trust.annotations.regions import SUGGESTION_PREFIX, Region, moved
 from napari_wsi_trust.annotations.shapes import area_of, parts_of, snapped
 from napari_wsi_trust.result.maps import HIGH_UNCERTAINTY, PATCH_COLOUR, STATUS_COLOURS, Rgb, term_colours
 from napari_wsi_trust.result.review import Review
 from napari_wsi_trust.result.types import Result
+from napari_wsi_trust.slide.regions import SUGGESTION_PREFIX, Region, moved
 
 UNCERTAIN_COLOUR = (120, 120, 120)
 OWN_COLOUR = (0, 60, 200)

@@ -8,10 +8,10 @@ import shapely
 from shapely import Geometry
 
 from napari_wsi_trust.annotations import contents
-from napari_wsi_trust.annotations.regions import Region, collector_paused, line
 from napari_wsi_trust.result.review import Review
 from napari_wsi_trust.result.types import Result
 from napari_wsi_trust.slide.geometry import Box
+from napari_wsi_trust.slide.regions import Region, collector_paused, line
 
 
 def qupath_origin(bounds: Box, *, uncropped: bool) -> tuple[float, float]:

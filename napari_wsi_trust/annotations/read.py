@@ -16,9 +16,9 @@ from defusedxml import DefusedXmlException, ElementTree
 from napari_wsi_trust.annotations.asap import ASAP_ROOT, asap_regions
 from napari_wsi_trust.annotations.imagescope import IMAGESCOPE_ROOT, imagescope_regions
 from napari_wsi_trust.annotations.qupath import qupath_origin, qupath_regions
-from napari_wsi_trust.annotations.regions import Region, collector_paused, moved, repaired
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.slide.geometry import Box
+from napari_wsi_trust.slide.regions import Region, collector_paused, moved, repaired
 
 ANNOTATION_SUFFIXES = (".geojson", ".json", ".gz", ".zip", ".xml")
 LARGEST_FILE_MB = 500

@@ -7,8 +7,8 @@ import shapely
 from numpy.typing import NDArray
 from shapely import Geometry
 
-from napari_wsi_trust.annotations.regions import repaired
 from napari_wsi_trust.slide.geometry import Grid
+from napari_wsi_trust.slide.regions import repaired
 
 # QuPath snaps to this on import, and rejects the file if that makes an outline cross itself.
 PRECISION_PX = 0.01

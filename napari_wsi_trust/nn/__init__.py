@@ -1,1 +1,1 @@
-"""The networks of both papers, the patch encoder and the model folder. Knows no slides."""
+"""The networks of the two papers. They know no slides, files or encoders."""

@@ -9,10 +9,10 @@ from typing import Any
 import shapely
 from pydantic import BaseModel
 
-from napari_wsi_trust.annotations.regions import Region, collector_paused
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import data_folder, write_text
-from napari_wsi_trust.slide.formats import fingerprint
+from napari_wsi_trust.slide.readers.formats import fingerprint
+from napari_wsi_trust.slide.regions import Region, collector_paused
 
 FORMAT_VERSION = 1
 

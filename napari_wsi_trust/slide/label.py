@@ -7,7 +7,7 @@ import openslide
 
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.slide.parts import files_of
-from napari_wsi_trust.slide.source import Pixels
+from napari_wsi_trust.slide.readers.source import Pixels
 
 
 def read_label(path: Path) -> Pixels:

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 if TYPE_CHECKING:  # It imports SciPy, which the dock opens without.
-    from napari_wsi_trust.slide.tissue import TissueMask
+    from napari_wsi_trust.slide.tissue.mask import TissueMask
 
 
 @dataclass(frozen=True, kw_only=True)

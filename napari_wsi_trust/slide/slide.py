@@ -10,11 +10,11 @@ import numpy as np
 from PIL import Image
 
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.slide.colour import srgb_transform
-from napari_wsi_trust.slide.formats import open_source
 from napari_wsi_trust.slide.geometry import Box
+from napari_wsi_trust.slide.readers.colour import srgb_transform
+from napari_wsi_trust.slide.readers.formats import open_source
+from napari_wsi_trust.slide.readers.source import LARGEST_READ_PX, DecodeError, Level, Pixels
 from napari_wsi_trust.slide.scale import require_plausible
-from napari_wsi_trust.slide.source import LARGEST_READ_PX, DecodeError, Level, Pixels
 
 __all__ = ["Pixels", "Slide"]
 

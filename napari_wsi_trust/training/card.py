@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from napari_wsi_trust.nn.config import EncoderSpec, ModelConfig, Task
+from napari_wsi_trust.encoder.spec import EncoderSpec
+from napari_wsi_trust.model.config import ModelConfig, Task
 from napari_wsi_trust.result.types import Status
 from napari_wsi_trust.slide.scale import magnification_label
-from napari_wsi_trust.training.calibration import least_patients
-from napari_wsi_trust.training.cross_validation import Validated
-from napari_wsi_trust.training.metrics import auc
-from napari_wsi_trust.training.outcomes import Outcome
-from napari_wsi_trust.training.plan import Choices
-from napari_wsi_trust.training.sample import Sample
+from napari_wsi_trust.training.calibration.cross_validation import Validated
+from napari_wsi_trust.training.calibration.outcomes import Outcome
+from napari_wsi_trust.training.calibration.ranking import auc
+from napari_wsi_trust.training.calibration.threshold import least_patients
+from napari_wsi_trust.training.cohort.sample import Sample
+from napari_wsi_trust.training.recipe import Choices
 from napari_wsi_trust.wording import percent
 
 

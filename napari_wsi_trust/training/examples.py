@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_wsi_trust.nn.config import Task
-from napari_wsi_trust.nn.encoder import Encoder
-from napari_wsi_trust.nn.network import Network
+from napari_wsi_trust.encoder.encoder import Encoder
+from napari_wsi_trust.model.config import Task
+from napari_wsi_trust.model.network import Network
 
 EMBEDDING_BATCH = 16
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import require_writable
-from napari_wsi_trust.nn.model import require_free, save_model
+from napari_wsi_trust.model.folder import require_free, save_model
+from napari_wsi_trust.training.calibration.cross_validation import fit_and_calibrate
 from napari_wsi_trust.training.card import held_out_summary, model_card
-from napari_wsi_trust.training.cohort import Cohort, terms_of
-from napari_wsi_trust.training.cross_validation import fit_and_calibrate
-from napari_wsi_trust.training.folds import make_folds
-from napari_wsi_trust.training.plan import DEFAULT_LADDER, Choices, cohort_problems, is_negative, untrained_config
+from napari_wsi_trust.training.cohort.cohort import Cohort, terms_of
+from napari_wsi_trust.training.cohort.folds import make_folds
+from napari_wsi_trust.training.cohort.sample import Sample
 from napari_wsi_trust.training.progress import say
-from napari_wsi_trust.training.sample import Sample
+from napari_wsi_trust.training.recipe import DEFAULT_LADDER, Choices, cohort_problems, is_negative, untrained_config
 from napari_wsi_trust.training.trainer import Trainer
 
 

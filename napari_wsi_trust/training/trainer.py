@@ -11,29 +11,30 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from napari_wsi_trust.analysis.cache import cache_path, file_key
 from napari_wsi_trust.analysis.pipeline import load_encoder
+from napari_wsi_trust.encoder.encoder import Encoder
+from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import TrustError, explain
-from napari_wsi_trust.nn.config import EncoderSpec, ModelConfig
-from napari_wsi_trust.nn.encoder import Encoder
-from napari_wsi_trust.nn.model import Model, load_model, save_model
-from napari_wsi_trust.nn.network import Network
-from napari_wsi_trust.training.ahead import embed_ahead, pave_ahead
-from napari_wsi_trust.training.branch_fitting import finetune, fit_branches, fit_standardisation
-from napari_wsi_trust.training.decoder_fitting import fit_decoder
+from napari_wsi_trust.features.cache import cache_path, file_key
+from napari_wsi_trust.model.config import ModelConfig
+from napari_wsi_trust.model.folder import Model, load_model, save_model
+from napari_wsi_trust.model.network import Network
+from napari_wsi_trust.training.cohort.folds import Part
+from napari_wsi_trust.training.cohort.sample import Kind, Sample
 from napari_wsi_trust.training.examples import Fields
-from napari_wsi_trust.training.familiarity_fitting import fit_familiarity, fit_likeness
-from napari_wsi_trust.training.folds import Part
-from napari_wsi_trust.training.heads import fit_heads
-from napari_wsi_trust.training.mosaic_bags import UNLABELLED, MosaicBags
-from napari_wsi_trust.training.mosaic_examples import MosaicMaker
-from napari_wsi_trust.training.mosaic_plan import mosaic_counts, orders_for
-from napari_wsi_trust.training.optimise import LEAST_STEPS, halved
-from napari_wsi_trust.training.plan import Choices
+from napari_wsi_trust.training.fit.branches import finetune, fit_branches, fit_standardisation
+from napari_wsi_trust.training.fit.decoder import fit_decoder
+from napari_wsi_trust.training.fit.familiarity import fit_familiarity, fit_likeness
+from napari_wsi_trust.training.fit.heads import fit_heads
+from napari_wsi_trust.training.fit.optimise import LEAST_STEPS, halved
+from napari_wsi_trust.training.prefetch import embed_ahead, pave_ahead
 from napari_wsi_trust.training.progress import say
-from napari_wsi_trust.training.sample import Kind, Sample
-from napari_wsi_trust.training.slide_bags import SlideBags
-from napari_wsi_trust.training.slide_examples import feature_fields, slide_fields
+from napari_wsi_trust.training.recipe import Choices
+from napari_wsi_trust.training.slides.bags import SlideBags
+from napari_wsi_trust.training.slides.examples import feature_fields, slide_fields
+from napari_wsi_trust.training.tiles.mosaic_bags import UNLABELLED, MosaicBags
+from napari_wsi_trust.training.tiles.mosaic_examples import MosaicMaker
+from napari_wsi_trust.training.tiles.mosaic_plan import mosaic_counts, orders_for
 
 STEPS = (LEAST_STEPS, 600)
 FITTING_STEPS_A_TUNING_STEP = 2

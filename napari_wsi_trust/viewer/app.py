@@ -4,7 +4,7 @@ from pathlib import Path
 
 import napari
 
-from napari_wsi_trust.viewer.dock import AnalyzeDock
+from napari_wsi_trust.viewer.analyze.dock import AnalyzeDock
 from napari_wsi_trust.viewer.reader import DOCK, PLUGIN, read
 
 

@@ -9,9 +9,9 @@ from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import SAMPLE_SLIDE
 from napari_wsi_trust.result.store import RESULT_SUFFIX, load_result, with_slide_at
 from napari_wsi_trust.result.types import Result
-from napari_wsi_trust.slide.formats import fingerprint, is_for_us
+from napari_wsi_trust.slide.readers.formats import fingerprint, is_for_us
 from napari_wsi_trust.slide.slide import Slide
-from napari_wsi_trust.viewer.layers import (
+from napari_wsi_trust.viewer.canvas.layers import (
     LayerData,
     Subject,
     overlay_layers,

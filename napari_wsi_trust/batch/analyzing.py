@@ -1,0 +1,102 @@
+"""The jobs of `wsi-trust analyze`. A run that finds all its work done never imports torch."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
+
+from napari_wsi_trust.batch.already_done import content_key, model_key, work_key
+from napari_wsi_trust.batch.inputs import followed
+from napari_wsi_trust.batch.jobs import Job, setting_up
+from napari_wsi_trust.batch.progress import Entry
+from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.export.formats import earlier_export, export, reserve_names
+from napari_wsi_trust.files import STARTER_MODEL
+from napari_wsi_trust.result.types import Result, Update
+from napari_wsi_trust.verdict.stopping import Effort
+from napari_wsi_trust.wording import percent
+
+if TYPE_CHECKING:
+    from napari_wsi_trust.analysis.pipeline import Analyzer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What is asked of every input. Paths are absolute."""
+
+    #: None is the starter, wherever each machine has installed it.
+    model: Path | None = None
+    task: str | None = None
+    mpp: float | None = None
+    effort: Effort = Effort.NORMAL
+    site: str | None = None
+    region: Path | None = None
+    device: str = "auto"
+
+    @functools.cached_property
+    def model_key(self) -> str:
+        return model_key(self.model or STARTER_MODEL)
+
+    def jobs(self, inputs: Sequence[Path], out: Path | None) -> list[Job[Entry]]:
+        slides = list(map(followed, inputs))
+        names = reserve_names(slides, out) if out else {}
+        _ = self.model_key  # Now, so that every job carries it.
+        return [
+            Job(path, functools.partial(self._entry, path, out, names.get(slide, [])))
+            for path, slide in zip(inputs, slides, strict=True)
+        ]
+
+    def analyze(self, path: Path) -> Result:
+        with setting_up():
+            analyzer = _analyzer(self.model or STARTER_MODEL, self.model_key, self.device)
+        with tqdm(unit="field", leave=False, disable=None) as bar:
+
+            def show(update: Update) -> None:
+                if update.total != bar.total:
+                    bar.reset(update.total)
+                bar.set_description(update.stage, refresh=False)
+                bar.update(update.done - bar.n)
+
+            return analyzer.analyze(path, self.task, self.mpp, self.effort, self.site, show, region=self.region)
+
+    def _entry(self, path: Path, out: Path | None, names: Sequence[str]) -> Entry:
+        region_key = self.region and content_key([self.region])
+        work = work_key(path, self.model_key, self.task, self.mpp, self.effort.value, self.site, region_key)
+        if out and (earlier := earlier_export(out, names, work)):
+            return _entry_of(*earlier, was_done=True)
+        result = self.analyze(path)
+        return _entry_of(result, out and export(result, out, names, work)[0])
+
+
+@functools.lru_cache(maxsize=1)
+def _analyzer(folder: Path, key: str, device: str) -> "Analyzer":
+    """One a process. A worker outlives a run, so `key` tells it of a model that was replaced."""
+    from napari_wsi_trust.analysis.pipeline import Analyzer
+    from napari_wsi_trust.model.folder import load_model
+
+    model = load_model(folder)
+    if model_key(folder) != key:
+        raise TrustError(f"The model in {folder} is not the one that the run began with; restore it, or start again.")
+    return Analyzer(model, device)
+
+
+def _entry_of(result: Result, saved: Path | None, *, was_done: bool = False) -> Entry:
+    """Not the result itself, whose thumbnail would carry the slide's pixels over the network."""
+    summary = result.summary() | ({"result": saved.name} if saved else {})
+    return Entry(summary, in_words(result), f"{result.model} {result.model_digest}", was_done)
+
+
+def in_words(result: Result) -> str:
+    return "\n".join(
+        [
+            f"{result.slide.path.name}: {result.headline} ({result.status})",
+            *(f"  - {reason}" for reason in result.reasons),
+            f"  {result.task}: "
+            + ", ".join(f"{term} {percent(share)}" for term, share in result.probabilities.items()),
+            f"  uncertainty {result.uncertainty:.2f}, conflict {result.conflict:.2f}",
+            f"  {result.seconds:.1f} s on {result.device}",
+        ]
+    )

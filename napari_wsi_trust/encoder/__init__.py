@@ -1,0 +1,1 @@
+"""The patch encoder: loading it, its presets, and the devices that it runs on."""

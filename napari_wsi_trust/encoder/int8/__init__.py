@@ -1,0 +1,1 @@
+"""The encoder in 8-bit integers, for CPUs."""

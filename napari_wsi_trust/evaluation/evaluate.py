@@ -1,0 +1,142 @@
+"""`wsi-trust evaluate`: a saved model on a cohort, or the whole of training by cross-validation."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from napari_wsi_trust.analysis.feature_file import require_match
+from napari_wsi_trust.analysis.pipeline import Analyzer
+from napari_wsi_trust.batch.summary import write_table
+from napari_wsi_trust.errors import TrustError, explain
+from napari_wsi_trust.evaluation.metrics import task_metrics, trust_metrics
+from napari_wsi_trust.evaluation.report import report_page
+from napari_wsi_trust.files import write_text
+from napari_wsi_trust.model.config import ModelConfig
+from napari_wsi_trust.model.folder import Model, load_model
+from napari_wsi_trust.slide.scale import magnification_label
+from napari_wsi_trust.training.calibration.cross_validation import fit_and_calibrate
+from napari_wsi_trust.training.calibration.outcomes import Outcome, outcome_of
+from napari_wsi_trust.training.calibration.replay import Replay
+from napari_wsi_trust.training.cohort.cohort import Cohort
+from napari_wsi_trust.training.cohort.folds import By, hold_out, make_folds
+from napari_wsi_trust.training.cohort.sample import Sample
+from napari_wsi_trust.training.progress import say
+from napari_wsi_trust.training.recipe import Choices, untrained_config
+from napari_wsi_trust.training.train import checked_samples
+from napari_wsi_trust.training.trainer import Trainer
+
+CASE_COLUMNS = ("slide", "task", "patient", "site", "truth", "term", "status", "probability", "confidence", "path")
+
+
+@dataclass
+class Evaluation:
+    config: ModelConfig
+    method: str
+    outcomes: list[Outcome] = field(default_factory=list)
+    #: The same cases, as an analysis that is not told their site ends.
+    without_site: list[Outcome] = field(default_factory=list)
+    not_tested: list[str] = field(default_factory=list)
+
+    def add(self, model: Model, samples: Sequence[Sample], device: str, *, uses_site: bool) -> None:
+        analyzer = Analyzer(model, device)
+        for sample in tqdm(samples, "Evaluating", unit="case", leave=False, disable=None):
+            task, replay = model.config.tasks[model.config.task_index(sample.task)], Replay(sample, analyzer)
+            try:
+                replay.settle(task)
+                told = replace(replay, site_is_new=uses_site and task.is_new_site(sample.site))
+                told.settle(task)
+            except TrustError as error:
+                self.not_tested.append(explain(error))
+                continue
+            self.outcomes.append(outcome_of(told, task))
+            self.without_site.append(outcome_of(replay, task))
+
+    def figures(self, seed: int) -> dict[str, Any]:
+        if not self.outcomes:
+            raise TrustError("\n".join(["No case could be evaluated; add patients, or mend these:", *self.not_tested]))
+        names, ladder = [task.name for task in self.config.tasks], self.config.ladder
+        views = ["thumbnail", "patches"] if ladder == "thumbnail" else list(map(magnification_label, ladder))
+        tasks = {}
+        for task in self.config.tasks:
+            own, untold = (
+                [o for o in each if o.sample.task == task.name] for each in (self.outcomes, self.without_site)
+            )
+            if own:
+                tasks[task.name] = task_metrics(own, task.terms, views or ["features"], names, seed) | _untold(
+                    own, untold
+                )
+        overall = trust_metrics(self.outcomes) | _untold(self.outcomes, self.without_site)
+        return {"method": self.method, "tasks": tasks, "all_tasks": overall, "not_tested": self.not_tested}
+
+    def write(self, folder: Path, seed: int) -> dict[str, Any]:
+        figures = self.figures(seed)
+        write_text(folder / "report.html", report_page(figures))
+        write_text(folder / "metrics.json", json.dumps(figures, indent=1, allow_nan=False))
+        write_table(CASE_COLUMNS, map(self._row, self.outcomes), folder / "cases.csv")
+        return figures
+
+    def _row(self, outcome: Outcome) -> dict[str, Any]:
+        sample, terms = outcome.sample, self.config.tasks[self.config.task_index(outcome.sample.task)].terms
+        return vars(sample) | {
+            "slide": sample.path.name,
+            "truth": sample.term,
+            "term": terms[int(outcome.probabilities.argmax())],
+            "status": outcome.status.value,
+            "probability": float(outcome.probabilities.max()),
+            "confidence": outcome.confidence,
+        }
+
+
+def _untold(outcomes: Sequence[Outcome], without_site: Sequence[Outcome]) -> dict[str, Any]:
+    differs = any(a.status is not b.status for a, b in zip(outcomes, without_site, strict=True))
+    return {"site_not_given": trust_metrics(without_site)} if differs else {}
+
+
+def evaluate_model(cohort: Cohort, folder: Path, device: str) -> Evaluation:
+    model = load_model(folder)
+    config = model.config
+    samples, problems = cohort.read(config.ladder or "thumbnail")
+    for sample in samples:
+        try:
+            terms = config.tasks[config.task_index(sample.task)].terms
+            if sample.term not in terms:
+                raise TrustError(f"{sample.task} has no term {sample.term!r} in this model; use {', '.join(terms)}.")
+            if sample.features:
+                require_match(config, sample.features, sample.path)
+        except TrustError as error:
+            problems.append(str(error))
+    if problems:
+        raise TrustError("\n".join(dict.fromkeys(problems)))
+    evaluation = Evaluation(config, f"The model {model.name} ({model.digest}) on {cohort.sheet.name}.")
+    evaluation.add(model, samples, device, uses_site=True)
+    return evaluation
+
+
+def cross_validate(cohort: Cohort, choices: Choices, folds: int, by: By) -> Evaluation:
+    """Each fold is tested by a model that was fitted and calibrated on the other folds alone."""
+    samples = checked_samples(cohort, choices)
+    if by == "site" and len({sample.site for sample in samples} - {""}) < 2:
+        raise TrustError(f"{cohort.sheet.name} names fewer than two sites; add a site column, or use --by patient.")
+    if by == "site" and (unplaced := [sample for sample in samples if sample.term and not sample.site]):
+        raise TrustError(f"{len(unplaced)} case(s) have no site, such as {unplaced[0].path.name}; fill those in.")
+    trainer = Trainer(samples, untrained_config(samples, choices), choices)
+    parts = make_folds(samples, by, folds, choices.seed)
+    method = f"{len(parts)} folds by {by} of {cohort.sheet.name}, each fitted and calibrated without its test cases."
+    evaluation = Evaluation(trainer.config, method)
+    for index in range(len(parts)):
+        say(f"Test fold {index + 1} of {len(parts)}")
+        # The other folds are also the inner ones, so two test folds share the fit that leaves out both.
+        rest, tested = hold_out(parts, index, by)
+        if left_out := sum(bool(sample.term) for sample in parts[index]) - len(tested):
+            evaluation.not_tested.append(f"{left_out} cases of fold {index + 1} share a {by} with a term's only cases.")
+        if tested:
+            training = [sample for part in rest for sample in part]
+            by_patient = rest if by == "patient" else make_folds(training, "patient", folds - 1, choices.seed)
+            validated = fit_and_calibrate(trainer, by_patient, rest if by == "site" else [])
+            evaluation.add(validated.model, tested, choices.device, uses_site=by == "site")
+    trainer.finish()
+    return evaluation

@@ -1,0 +1,1 @@
+"""Writing a result for people and for other programs."""

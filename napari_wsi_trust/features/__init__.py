@@ -1,0 +1,1 @@
+"""From pixels to features: tiling, storing, and feature files."""

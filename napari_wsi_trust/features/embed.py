@@ -1,0 +1,67 @@
+"""`wsi-trust embed`: a feature for every tile of tissue."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import h5py
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from napari_wsi_trust.encoder.encoder import Encoder
+from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.features.feature_files import MAGNIFICATION_AT_1_MPP, FeatureBag, write_bag
+from napari_wsi_trust.features.tiling import TissueFields
+from napari_wsi_trust.files import stem_of
+from napari_wsi_trust.model.config import FeatureKind
+from napari_wsi_trust.nn.trusted.pooling import substantial
+from napari_wsi_trust.slide.readers.formats import fingerprint
+from napari_wsi_trust.slide.slide import Slide
+
+# Going down each column of a band of rows, the file's tiles that two rows share are decoded once.
+BAND_ROWS = 8
+# Cores fall idle at the end of each batch, and here nobody waits to see one.
+BATCH_TILES = 64
+
+
+def embed_slide(
+    path: Path, folder: Path, encoder: Encoder, tile_mpp: float, given_mpp: float | None, work: str = ""
+) -> Path:
+    """Write `<name>.h5`. It states `work`, by which a later run can tell that it is done."""
+    spec = encoder.spec
+    with Slide(path) as slide:
+        mpp = slide.mpp(given_mpp)
+        made_from = f"{fingerprint(path)} {mpp} {tile_mpp} {spec.revision}{spec.first_blocks or ''}"
+        out = folder / f"{stem_of(path)}.h5"
+        # Sheets find features by the slide's name, so a second name would leave them reading the old ones.
+        if out.exists() and stated_in(out, "made_from") != made_from:
+            raise TrustError(f"{out} is from another slide, scale or encoder; remove it, or choose another --out.")
+        [source] = TissueFields(slide, mpp, (tile_mpp,), [encoder]).sources
+        fields = np.flatnonzero(substantial(torch.from_numpy(source.field_tissue)).numpy()).tolist()
+        cols = source.grid.cols
+        in_bands = sorted(fields, key=lambda field: (field // cols // BAND_ROWS, field % cols))
+        with tqdm(total=len(fields), unit="tile", leave=False, disable=None) as progress:
+            for batch in source.batches(in_bands, max(BATCH_TILES, encoder.batch_size)):
+                progress.update(len(source.embed(batch)))
+    if source.unreadable:
+        # A feature file cannot say that tissue is missing, and a negative verdict would rest on it.
+        raise TrustError(f"{len(source.unreadable)} tiles of {path.name} cannot be decoded; copy or export it again.")
+    features = source.gathered(fields)[0][:, 0].float().numpy()
+    kind = FeatureKind(width=features.shape[1], encoder=spec.name, tile_um=spec.field_px * tile_mpp, spec=spec)
+    corners = np.array([(box.x, box.y) for box in map(source.grid.box, fields)])
+    attributes = {
+        "name": stem_of(path),
+        "level0_width": slide.width,
+        "level0_height": slide.height,
+        "level0_magnification": MAGNIFICATION_AT_1_MPP / mpp,
+        "made_from": made_from,
+        "work": work,
+    }
+    write_bag(FeatureBag(kind, features, corners, source.grid.step_px), out, attributes)
+    return out
+
+
+def stated_in(path: Path, attribute: str) -> str | None:
+    with suppress(OSError, KeyError), path.open("rb") as stream, h5py.File(stream) as file:
+        return str(file["coords"].attrs[attribute])
+    return None

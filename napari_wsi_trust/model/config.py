@@ -1,0 +1,137 @@
+"""All of a model that is not weights: its config.json. Needs no torch, so the dock can list the tasks."""
+
+import json
+import math
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from napari_wsi_trust.encoder.spec import EncoderSpec
+from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.model.ladder import LadderSetting
+from napari_wsi_trust.stored import Stored
+from napari_wsi_trust.wording import canonical, either
+
+CONFIG_FILE = "config.json"
+FORMAT_VERSION = 1
+
+
+class FeatureKind(Stored):
+    """What a feature file says of how it was made."""
+
+    width: int
+    encoder: str | None = None
+    tile_um: float | None = None
+    #: Only `wsi-trust embed` records this.
+    spec: EncoderSpec | None = None
+
+    def matches(self, other: "FeatureKind") -> bool:
+        same_scale = math.isclose(self.tile_um or 0, other.tile_um or 0, rel_tol=0.05)
+        return same_scale and (self.width, self.encoder, self.spec) == (other.width, other.encoder, other.spec)
+
+    def __str__(self) -> str:
+        revision = f" (revision {self.spec.revision[:7]})" if self.spec else ""
+        tiles = f", on tiles of {self.tile_um:.0f} µm" if self.tile_um else ""
+        return f"{self.width} values from {self.encoder or 'an unnamed encoder'}{revision}{tiles}"
+
+
+class NetworkSize(Stored):
+    width: int
+    heads: int
+    layers: int
+
+
+class FocusLimits(Stored):
+    """Log-odds for a finding: of the fields of negative cases, and of the top field of cases with a finding."""
+
+    clean_mean: float
+    clean_deviation: float
+    finding_median: float
+
+
+class Limits(Stored):
+    """What held-out cases were like. One beyond these is blurred, unusual, unfamiliar or has a suspicious focus."""
+
+    least_sharpness: float = 0
+    least_organ_over_chance: float = 0
+    least_likeness: float = -1e9
+    usual_distance: float = 1e9
+    largest_distance: float = 1e9
+    largest_other_stain_share: float = 1
+    #: None where the task has no negative term.
+    focus: FocusLimits | None = None
+    #: Where the cases were tiles or regions, the most fields of tissue that they still speak for.
+    most_fields: int | None = None
+
+
+class Calibration(Stored):
+    temperature: float = Field(default=1, gt=0)
+    fusion_temperature: float = Field(default=1, gt=0)
+    #: None where held-out patients back no threshold. Then nothing is `supported`.
+    least_confidence: float | None = Field(default=None, ge=0, le=1)
+    least_confidence_at_new_site: float | None = Field(default=None, ge=0, le=1)
+
+
+class Task(Stored):
+    name: str
+    terms: tuple[str, ...] = Field(min_length=2)
+    #: Terms that state an absence, such as benign.
+    negatives: tuple[str, ...]
+    #: Where its training cases came from, if the cohort said.
+    sites: tuple[str, ...] = ()
+    #: Whether it learnt from labels of whole slides, and not from mosaics of tiles.
+    learnt_from_slides: bool = False
+    limits: Limits = Limits()
+    calibration: Calibration = Calibration()
+
+    @property
+    def negative_indices(self) -> list[int]:
+        return [self.terms.index(term) for term in self.negatives]
+
+    def is_new_site(self, site: str | None) -> bool:
+        return bool(site and self.sites and canonical(site) not in self.sites)
+
+    @model_validator(mode="after")
+    def _negatives_are_terms(self) -> Self:
+        if not set(self.negatives) < set(self.terms):
+            raise ValueError("negatives must be some, and not all, of the terms")
+        return self
+
+
+class ModelConfig(Stored):
+    format_version: int = FORMAT_VERSION
+    #: A model is trained either on pixels, through an encoder, or on feature files of one kind.
+    trained_on: EncoderSpec | FeatureKind
+    #: Empty for feature files.
+    ladder: LadderSetting
+    features: int
+    tuned_blocks: int = 0
+    #: For the test of likeness, which only tasks learnt from tiles or regions have.
+    prototypes: int = 0
+    branch: NetworkSize
+    mecformer: NetworkSize
+    tasks: tuple[Task, ...] = Field(min_length=1)
+
+    @property
+    def rungs(self) -> int:
+        return 2 if self.ladder == "thumbnail" else max(len(self.ladder), 1)
+
+    def task_index(self, name: str) -> int:
+        names = [task.name for task in self.tasks]
+        if canonical(name) not in names:
+            raise TrustError(f"This model has no task {name!r}; choose {either([repr(n) for n in names])}.")
+        return names.index(canonical(name))
+
+
+def read_config(folder: Path) -> ModelConfig:
+    path = folder / CONFIG_FILE
+    if not path.is_file():
+        raise TrustError(f"{folder} is not a model (it has no {CONFIG_FILE}); choose a folder from `wsi-trust train`.")
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise TrustError(f"The model {folder.name} was made by a newer napari-wsi-trust; upgrade to use it.")
+        return ModelConfig.model_validate(content)
+    except (ValueError, KeyError, TypeError) as error:
+        raise TrustError(f"{path} is damaged or is not a wsi-trust model; restore it or train again.") from error

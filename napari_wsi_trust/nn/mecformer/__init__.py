@@ -1,0 +1,1 @@
+"""MECFormer: the router and its experts, the Nyström encoder and the term decoder."""

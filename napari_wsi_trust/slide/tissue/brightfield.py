@@ -1,0 +1,82 @@
+"""Telling stain from glass and from ink, on a thumbnail of a slide that is lit from behind."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from napari_wsi_trust.slide.readers.source import Pixels
+from napari_wsi_trust.slide.tissue.filters import Mask, dense_areas, grain
+
+Channels = NDArray[np.int16]
+
+# In grey levels.
+DIMMEST_GLASS, DIMMEST_TINTED_GLASS, FAINTEST_INK = 180, 130, 10
+FAINTEST_EOSIN, FAINTEST_GRAIN, ROUGHEST_RED_INK = 2.0, 1.0, 3.0
+LEAST_GLASS_SHARE = 0.02
+INK_RIM_PX = 16
+FAT_CELL_UM = 150
+
+
+def glass_colour(thumbnail: Pixels) -> NDArray[np.float64] | None:
+    """None where the image shows next to no glass. Pure white is mostly area that was never scanned."""
+    red, green, blue = _channels(thumbnail)
+    brightest, dimmest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    is_pale_grey = (brightest - dimmest <= 15) & (dimmest >= DIMMEST_GLASS)
+    # A camera's white balance can turn glass green, yellow or blue, but stains are pink or purple.
+    is_tinted = (2 * green >= red + blue) & (brightest - dimmest <= 70) & (green >= DIMMEST_TINTED_GLASS)
+    is_white, is_smooth = green == 255, grain(green) < FAINTEST_GRAIN
+    is_glass = is_tinted & is_smooth & ~is_white
+    if is_glass.mean() <= max(LEAST_GLASS_SHARE, is_white.mean()):
+        is_glass = is_pale_grey & ~is_white
+    if is_glass.mean() < LEAST_GLASS_SHARE:
+        return None
+    if is_white.mean() > LEAST_GLASS_SHARE and is_smooth[is_glass].mean() < 0.5:
+        return np.full(3, 255.0)  # Here the white is the glass, and the grainy grey is pale tissue.
+    glass = thumbnail[is_glass]
+    return np.asarray(np.median(glass[:: len(glass) // 50_000 + 1], axis=0))
+
+
+def white_balanced(thumbnail: Pixels, glass: NDArray[np.float64]) -> Channels:
+    """Red, green and blue planes in which the glass is grey, and nothing is brighter."""
+    gains = (glass.max() / glass).astype(np.float32)
+    return _channels((thumbnail * gains).round().clip(max=int(glass.max())))
+
+
+def stain_contrast(channels: Channels, glass_level: int) -> Channels:
+    """How much darker than glass each pixel is. Shadows and the coverslip's edge are darker too, but have no tint."""
+    return np.asarray(np.minimum(glass_level - channels.min(0), 3 * _tint(channels)).clip(0))
+
+
+def fat(channels: Channels, mpp: float) -> Mask:
+    """Fat is nearly as clear as glass, but over a cell's width its membranes leave it faintly pink and grainy."""
+    red, green, _ = channels
+    is_pink = dense_areas(red - green, FAINTEST_EOSIN, FAT_CELL_UM / mpp)
+    return is_pink & dense_areas(grain(green), FAINTEST_GRAIN, FAT_CELL_UM / mpp)
+
+
+def ink(channels: Channels, glass_level: int) -> Mask:
+    red, green, blue = channels
+    brightest, dimmest = channels.max(0), channels.min(0)
+    # Single nuclei can be as dark or as blue as ink, so only broad strokes count.
+    is_black = (brightest < 50) & (red >= blue - 5) & (brightest - dimmest <= 15)
+    is_green_or_blue = (green - red > 30) & ((green >= blue) | (2 * red < green))
+    # Thin black ink is a dull brown, with less red in it than DAB.
+    is_dull = (red - green <= 14) & (green >= blue - 2)
+    black = ndimage.binary_propagation(ndimage.minimum_filter(is_black, 3), mask=is_dull & (brightest < 150))
+    # Eosin and blood lean to purple, and have grain.
+    is_pure_red = (red - green > 10) & (6 * np.abs(blue - green) < red - green)
+    is_red = is_pure_red & (red - green > 100) & (grain(green) < ROUGHEST_RED_INK)
+    strokes = black | ndimage.minimum_filter(is_green_or_blue | is_red, 3)
+    darkness = glass_level - dimmest
+    is_unlike_stain = is_dull | is_pure_red | (5 * _tint(channels) < darkness) | (green - red > 10)
+    could_be_rim = (darkness > FAINTEST_INK) & is_unlike_stain
+    return np.asarray(ndimage.maximum_filter(ndimage.binary_dilation(strokes, None, INK_RIM_PX, could_be_rim), 5))
+
+
+def _tint(channels: Channels) -> Channels:
+    """Haematoxylin, eosin and DAB all let less green through than they do of either red or blue."""
+    return np.asarray(channels.max(0) - channels[1])
+
+
+def _channels(pixels: NDArray[np.uint8 | np.float32]) -> Channels:
+    return np.moveaxis(pixels, -1, 0).astype(np.int16, order="C")

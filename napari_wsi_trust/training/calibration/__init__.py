@@ -1,0 +1,1 @@
+"""Limits, temperatures and thresholds, from cases that a model has not seen."""

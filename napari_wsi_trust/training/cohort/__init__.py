@@ -1,0 +1,1 @@
+"""Reading a cohort sheet, and dividing its cases into folds."""

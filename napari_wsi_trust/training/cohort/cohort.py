@@ -1,0 +1,160 @@
+"""The samples that a sheet names, checked before any work starts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from napari_wsi_trust.errors import ScaleError, TrustError, explain
+from napari_wsi_trust.features.feature_files import is_feature_file, read_bag
+from napari_wsi_trust.model.ladder import Ladder, LadderSetting
+from napari_wsi_trust.slide.readers.formats import fingerprint
+from napari_wsi_trust.slide.slide import Slide
+from napari_wsi_trust.training.cohort.locate import TCGA_PATIENT, Locator, NotFoundError
+from napari_wsi_trust.training.cohort.regions import labelled_areas
+from napari_wsi_trust.training.cohort.sample import Kind, Sample
+from napari_wsi_trust.training.cohort.sheet import read_rows
+from napari_wsi_trust.training.progress import say
+from napari_wsi_trust.wording import canonical
+
+# One label holds for all of an image this small, which is not true of a whole slide.
+TILE_SIDE_UM = (20, 1000)
+HEADINGS = {
+    "slide": ("slide", "slide_id"),
+    "task": ("task",),
+    "term": ("term",),
+    "patient": tuple(name + end for end in ("", "_id", " id", "id") for name in ("patient", "case", "subject")),
+    "site": ("site",),
+    "mpp": ("mpp",),
+    "region": ("region",),
+}
+# What R and spreadsheets write into a cell that has no value.
+NO_VALUE = ("na", "n/a", "#n/a", "nan", "null")
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """A sheet, and what the user says about it."""
+
+    sheet: Path
+    #: The sheet's own heading, by column.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    slides: Path | None = None
+    #: For rows that name none.
+    task: str | None = None
+    skip_incomplete: bool = False
+    #: Each task's sheet of tiles that prove none of its terms.
+    backgrounds: Sequence[tuple[str, Path]] = ()
+
+    def read(self, ladder: LadderSetting) -> tuple[list[Sample], list[str]]:
+        """The samples of the good rows, and every problem found."""
+        if unknown := set(self.columns) - set(HEADINGS):
+            raise TrustError(f"--column {unknown.pop()} is not a column; choose from {', '.join(HEADINGS)}.")
+        samples: list[Sample] = []
+        problems, skipped = list[str](), 0
+        for background_task, sheet in [(None, self.sheet), *self.backgrounds]:
+            folder = sheet.resolve().parent
+            locator = Locator(folder if background_task or not self.slides else self.slides.resolve())
+            rows = self._rows(sheet, background_task)
+            for number, row in tqdm(rows.items(), "Checking the sheet", unit="row", leave=False, disable=None):
+                try:
+                    samples += self._samples(row, locator, folder, ladder, is_background=bool(background_task))
+                except (TrustError, OSError) as error:
+                    if self.skip_incomplete and isinstance(error, NotFoundError):
+                        skipped += 1
+                    else:
+                        problems.append(f"{sheet.name}, row {number}: {explain(error)}")
+        if skipped:
+            say(f"Left out {skipped} row(s) with no file or no term")
+        if not samples and not problems:
+            problems.append(f"{self.sheet.name} has no rows with a slide and a term; add some, or check --slides.")
+        samples = list(dict.fromkeys(samples))
+        return samples, problems + list(_contradictions(samples))
+
+    def _rows(self, sheet: Path, background_task: str | None) -> dict[int, dict[str, str]]:
+        named = {} if background_task else {column: (canonical(name),) for column, name in self.columns.items()}
+        task = background_task or self.task
+        by_patient = "patient" in named and "slide" not in named
+        required = [*named, *([] if by_patient else ["slide"]), *([] if task else ["task"])]
+        rows = read_rows(sheet, HEADINGS | named, required)
+        if not background_task and not any(row["term"] or row["region"] for row in rows.values()):
+            read_rows(sheet, HEADINGS | named, [*required, "term"])
+        by_patient = by_patient and not any(row["slide"] for row in rows.values())
+        for row in rows.values():
+            row |= {column: "" for column, cell in row.items() if cell.lower() in NO_VALUE}
+            row["task"] = background_task or row["task"] or task or ""
+            row["slides of"] = (
+                row["patient"] if by_patient else row["slide"] * bool(TCGA_PATIENT.fullmatch(row["slide"]))
+            )
+        return rows
+
+    def _samples(
+        self, row: dict[str, str], locator: Locator, folder: Path, ladder: LadderSetting, *, is_background: bool
+    ) -> list[Sample]:
+        filled = {"slide": row["slide"] or row["slides of"], "task": row["task"]}
+        filled["term"] = "any" if is_background else row["term"] or row["region"]
+        if empty := [column for column, cell in filled.items() if not cell]:
+            raise NotFoundError(f"Fill in {' and '.join(empty)}, or leave such rows out with --skip-incomplete.")
+        samples = []
+        for path in locator.slides_of(row["slides of"]) if row["slides of"] else [locator.slide(row["slide"])]:
+            barcode = TCGA_PATIENT.match(path.name)
+            sample = Sample(
+                path=path,
+                task=canonical(row["task"]),
+                term=None if is_background else canonical(row["term"]) or None,
+                patient=canonical(row["patient"] or row["slides of"] or (barcode[0] if barcode else "")) or str(path),
+                site=canonical(row["site"]),
+            )
+            region = folder / row["region"].replace("\\", "/") if row["region"] else None
+            found = _feature_samples(sample, region) if is_feature_file(path) else _images(sample, row, region, ladder)
+            samples += [replace(each, fingerprint=fingerprint(path)) for each in found]
+        if is_background and not all(sample.kind.is_uniform and not sample.term for sample in samples):
+            raise TrustError("Background must be tiles or unclassified regions; remove this row.")
+        return samples
+
+
+def terms_of(samples: Sequence[Sample]) -> dict[str, tuple[str, ...]]:
+    """By task, both in alphabetical order."""
+    tasks = sorted({sample.task for sample in samples})
+    return {task: tuple(sorted({s.term for s in samples if s.task == task and s.term})) for task in tasks}
+
+
+def _feature_samples(sample: Sample, region: Path | None) -> list[Sample]:
+    if region:
+        raise TrustError("A region needs the slide's pixels; name the slide in place of its feature file.")
+    return [replace(sample, kind=Kind.FEATURES, features=read_bag(sample.path).kind)]
+
+
+def _images(sample: Sample, row: dict[str, str], region: Path | None, ladder: LadderSetting) -> list[Sample]:
+    name = sample.path.name
+    with Slide(sample.path) as slide:
+        try:
+            mpp = slide.mpp(float(row["mpp"].replace(",", ".")) if row["mpp"] else None)
+        except (ValueError, ScaleError) as error:
+            found = repr(row["mpp"]) if row["mpp"] else "empty"
+            raise TrustError(f"The mpp column is {found}; enter the µm per pixel of {name}, such as 0.5.") from error
+        sides_um = sorted((slide.bounds.width * mpp, slide.bounds.height * mpp))
+    if sides_um[0] < TILE_SIDE_UM[0]:
+        raise TrustError(f"{name} is only {sides_um[0]:.0f} µm across; check its mpp, or remove it.")
+    is_tile = sides_um[1] <= TILE_SIDE_UM[1] and ladder != "thumbnail"
+    sample = replace(sample, mpp=mpp, kind=Kind.TILE if is_tile else Kind.SLIDE)
+    if ladder != "thumbnail":
+        resolved = Ladder(ladder).rungs_resolved(mpp)
+        if resolved < (1 if is_tile else len(ladder)):
+            raise TrustError(f"{name} is too coarse ({mpp:g} µm/px) for this ladder; remove it or change --ladder.")
+        sample = replace(sample, is_sharp=resolved == len(ladder))
+    if region is None:
+        return [sample]
+    if ladder == "thumbnail":
+        raise TrustError("Regions cannot be used with --ladder thumbnail; give scales such as 4,1.")
+    areas = labelled_areas(region, slide.bounds, mpp, sample.term)
+    return [replace(sample, kind=Kind.REGION, term=term, region=area) for term, area in areas.items()]
+
+
+def _contradictions(samples: Sequence[Sample]) -> Iterator[str]:
+    first: dict[tuple[object, ...], Sample] = {}
+    for sample in samples:
+        earlier = first.setdefault((sample.path, sample.task, sample.region), sample)
+        if earlier != sample:
+            yield f"{sample.path.name} is listed twice under {sample.task}, with different values; keep one."

@@ -1,0 +1,121 @@
+"""Small, well-regularised models whose graded opinion of each noisy bag the decoder learns.
+
+On bare labels the decoder becomes certain of everything, and ranks new cases worse than they do.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from napari_wsi_trust.model.config import Task
+from napari_wsi_trust.nn.mecformer.network import MECFormer
+from napari_wsi_trust.training.examples import Members
+from napari_wsi_trust.training.fit.linear import fit_linear
+from napari_wsi_trust.training.fit.optimise import at_rate, optimise, shifted
+from napari_wsi_trust.training.slides.bags import BAG_FIELDS, MOST_BAGS
+from napari_wsi_trust.training.tiles.mosaic_bags import UNLABELLED, BagSampler
+
+#: Draws some bags, and gives the decoder's loss on them.
+Lesson = Callable[[MECFormer], Tensor]
+
+# Shifts and noise are in standard deviations of a feature.
+MOSAIC_SHIFT, MOSAIC_NOISE = 1.0, 0.5
+FIELDS_A_STEP, LARGEST_FIELD_BAG = 256, 256
+# With less of its tissue proving anything, a bag's opinion fades.
+LEAST_TELLING_SHARE = 0.05
+TEACHER_SHIFT, STUDENT_SHIFT = 0.8, 0.5
+TEACHER_WIDTH, TEACHER_MEMBERS, TEACHER_RATE = 32, 4, 2e-3
+# A linear model of a slide's mean feature does best where slides are few.
+LINEAR_SHARE, LINEAR_PENALTY = 0.3, 0.05
+SOFTENING = 2.0
+SPELLING_WEIGHT = 0.3
+
+
+def mosaic_lesson(index: int, task: Task, members: Members, head: nn.Module, rng: np.random.Generator) -> Lesson:
+    """From the finest branch's head: the mean of its scores, over the fields that its gate lets through."""
+    features = torch.cat(members.bags)
+    sampler, unclear = BagSampler(members.labels, task.negative_indices), np.flatnonzero(members.labels == UNLABELLED)
+
+    def lesson(student: MECFormer) -> Tensor:
+        rows = sampler.draw(FIELDS_A_STEP, LARGEST_FIELD_BAG, rng)[0].numpy()
+        if len(unclear):  # Most of a real slide proves nothing.
+            is_swapped = rng.random(rows.shape) < rng.uniform(-1, 1, (len(rows), 1))
+            rows[is_swapped] = rng.choice(unclear, is_swapped.sum())
+        bags = features[rows]
+        noisy = shifted(bags, MOSAIC_SHIFT) + MOSAIC_NOISE * torch.randn_like(bags)
+        scores = head(noisy)
+        gate = scores[..., :1].sigmoid()
+        opinion = (gate * scores[..., 1:]).mean(1) / (gate.mean(1) + LEAST_TELLING_SHARE)
+        return _mismatch(student.forward(noisy, index)[0], opinion)
+
+    return lesson
+
+
+def _mismatch(log_likelihoods: Tensor, opinion: Tensor) -> Tensor:
+    """Matching log-odds keeps the order of confident cases, which cross-entropy hardly sees."""
+    mismatch = (log_likelihoods - opinion / SOFTENING).var(-1, correction=0).mean()
+    return mismatch - SPELLING_WEIGHT * log_likelihoods.logsumexp(-1).mean()
+
+
+class AttentionMIL(nn.Module):
+    """A few independent members at once."""
+
+    def __init__(self, features: int, terms: int) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(features, TEACHER_MEMBERS * TEACHER_WIDTH)
+        self.score = nn.Parameter(torch.zeros(TEACHER_MEMBERS, TEACHER_WIDTH))
+        self.head = nn.Parameter(0.05 * torch.randn(TEACHER_MEMBERS, TEACHER_WIDTH, terms))
+        self.bias = nn.Parameter(torch.zeros(terms))
+
+    def forward(self, bags: Tensor) -> Tensor:
+        """Logits [bags, terms, members]."""
+        hidden = self.hidden(bags).relu().unflatten(-1, self.score.shape)
+        pooled = ((hidden * self.score).sum(-1, keepdim=True).softmax(1) * hidden).sum(1)
+        return torch.einsum("bmh,mht->btm", pooled, self.head) + self.bias[:, None]
+
+
+def slide_lesson(index: int, task: Task, members: Members, steps: int, rng: np.random.Generator) -> Lesson:
+    """From attention MIL and, unless a small focus may decide, a linear model."""
+    draw = _slide_drawer(members.bags, rng, whole=bool(task.negatives))
+    teacher = AttentionMIL(members.bags[0].shape[-1], len(task.terms))
+
+    def teacher_loss(_epoch: float) -> Tensor:
+        chosen, bags = draw()
+        terms = members.labels[chosen, None].expand(-1, TEACHER_MEMBERS)
+        return F.cross_entropy(teacher(shifted(bags, TEACHER_SHIFT)), terms)
+
+    optimise(at_rate(teacher, TEACHER_RATE), teacher_loss, steps, task.name)
+    linear, linear_share = nn.Linear(members.bags[0].shape[-1], len(task.terms)), LINEAR_SHARE * (not task.negatives)
+    means = torch.stack([bag.mean(0) for bag in members.bags])
+    fit_linear(linear.requires_grad_(False), means, members.labels, 1 / LINEAR_PENALTY / len(means), balanced=False)
+
+    def lesson(student: MECFormer) -> Tensor:
+        bags = shifted(draw()[1], STUDENT_SHIFT)
+        opinion = torch.lerp(teacher(bags).mean(-1), linear(bags.mean(1)), linear_share)
+        return _mismatch(student.forward(bags, index)[0], opinion)
+
+    return lesson
+
+
+def _slide_drawer(
+    bags: Sequence[Tensor], rng: np.random.Generator, *, whole: bool
+) -> Callable[[], tuple[Tensor, Tensor]]:
+    """It gives some slides' indices, and their fields: a few at random or, if `whole`, all, repeated to one size."""
+    fields, sizes = torch.cat(list(bags)), np.array([len(bag) for bag in bags])
+    starts = sizes.cumsum() - sizes
+    size = int(sizes.max()) if whole else BAG_FIELDS
+
+    def draw() -> tuple[Tensor, Tensor]:
+        chosen = rng.choice(len(sizes), MOST_BAGS // 2 if whole else MOST_BAGS)
+        shape = (len(chosen), size)
+        rows = (
+            rng.random(shape).argsort() % sizes[chosen, None]
+            if whole
+            else rng.integers(sizes[chosen, None], size=shape)
+        )
+        return torch.from_numpy(chosen), fields[starts[chosen, None] + rows]
+
+    return draw

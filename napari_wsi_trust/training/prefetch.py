@@ -1,0 +1,100 @@
+"""A cluster embeds ahead of training: its workers fill the feature cache, where training then finds its fields."""
+
+import functools
+import itertools
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from tqdm import tqdm
+
+from napari_wsi_trust.analysis.pipeline import Analyzer
+from napari_wsi_trust.analysis.prediction import Look
+from napari_wsi_trust.batch.jobs import Job, SetupError, setting_up
+from napari_wsi_trust.batch.run import run_jobs
+from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.features.cache import cache_path, encoder_key
+from napari_wsi_trust.model.config import ModelConfig
+from napari_wsi_trust.model.folder import Model, load_model, save_model
+from napari_wsi_trust.model.network import Network
+from napari_wsi_trust.training.cohort.sample import Kind, Sample
+from napari_wsi_trust.training.recipe import Choices
+from napari_wsi_trust.training.slides.examples import slide_fields
+from napari_wsi_trust.training.tiles.mosaic_examples import MosaicMaker
+from napari_wsi_trust.training.tiles.mosaic_plan import Order
+
+Work = Callable[[Analyzer], None]
+
+
+def embed_ahead(
+    samples: Sequence[Sample], model: Model | ModelConfig, choices: Choices, *, looks: int | None = None
+) -> None:
+    """What `slide_fields` needs with `model` as its chooser or, given `looks`, what that many looks at each need.
+
+    With only a config there is no chooser yet. Raises one error that lists every slide that failed.
+    """
+    config, chooser = (model.config, model) if isinstance(model, Model) else (model, None)
+    if chooser and chooser.tuned:
+        return  # A fine-tuned encoder's features are not cached.
+    embed = functools.partial(_embed, choices.seed, bool(chooser), looks)
+    work = [(sample.path, functools.partial(embed, sample)) for sample in samples if sample.kind is Kind.SLIDE]
+    _on_workers(work, config, chooser, choices)
+
+
+def pave_ahead(orders: Sequence[Order], config: ModelConfig, choices: Choices) -> None:
+    _on_workers([(order.samples[0].path, functools.partial(_pave, order)) for order in orders], config, None, choices)
+
+
+def _on_workers(work: Sequence[tuple[Path, Work]], config: ModelConfig, model: Model | None, choices: Choices) -> None:
+    if choices.scheduler is None or not work:
+        return
+    model = model or Model(config, Network(config))
+    cache = _cache_of(Analyzer(model, choices.device))
+    cache.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache.parent) as scratch:
+        folder = Path(scratch, "model")
+        save_model(folder, model, "")
+        jobs = [Job(path, functools.partial(_do, each, folder, cache, choices.device)) for path, each in work]
+        with closing(run_jobs(jobs, choices.scheduler, cache.parent)) as outcomes:
+            shown = tqdm(outcomes, "Embedding on the cluster", len(jobs), unit="job", leave=False, disable=None)
+            problems = sorted(str(outcome) for _, outcome in shown if outcome)
+    if problems:
+        raise TrustError("\n".join(problems))
+
+
+def _cache_of(analyzer: Analyzer) -> Path:
+    """Two processes find each other's features only if this is the same for both."""
+    return cache_path("cluster", encoder_key(analyzer.encoders[0]))
+
+
+@functools.lru_cache(maxsize=1)
+def _analyzer(folder: Path, cache: Path, device: str) -> Analyzer:
+    analyzer = Analyzer(load_model(folder), device)
+    own = _cache_of(analyzer)
+    if own.parent != cache.parent:
+        raise SetupError(f"Its cache is not {cache.parents[1]}; start it with the same HOME and XDG_CACHE_HOME.")
+    if own != cache:
+        raise SetupError("Its encoder runs in another precision than here; train on a machine like the workers.")
+    return analyzer
+
+
+def _do(work: Work, folder: Path, cache: Path, device: str) -> None:
+    with setting_up():
+        analyzer = _analyzer(folder, cache, device)
+    work(analyzer)
+
+
+def _pave(order: Order, analyzer: Analyzer) -> None:
+    config = analyzer.model.config
+    order.made_by(MosaicMaker.of(config, analyzer.encoders[0]), config)
+
+
+def _embed(seed: int, chooses: bool, looks: int | None, sample: Sample, analyzer: Analyzer) -> None:
+    model = analyzer.model
+    if looks is None:
+        slide_fields(sample, model.config, analyzer.encoders, seed, model if chooses else None)
+        return
+    # As in training itself, a held-out case that gets no verdict is passed over.
+    with suppress(TrustError), analyzer.open(sample.path, sample.task, sample.mpp, cached=True) as case:
+        list(itertools.islice((step for step in case.steps() if isinstance(step, Look)), looks))

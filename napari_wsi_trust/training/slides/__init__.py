@@ -1,0 +1,1 @@
+"""Examples from slides and feature files, whose term holds only for the whole."""

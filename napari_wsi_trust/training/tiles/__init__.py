@@ -1,0 +1,1 @@
+"""Examples from tiles and regions, whose term holds for every part of them."""

@@ -1,0 +1,1 @@
+"""From measurements to a status and its reasons. No torch."""

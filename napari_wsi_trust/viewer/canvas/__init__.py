@@ -1,0 +1,1 @@
+"""The slide and all that is drawn on it."""

@@ -1,0 +1,191 @@
+"""Slides and findings as napari layer data. The only place that knows napari's coordinates."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import napari
+import numpy as np
+from PIL import Image
+
+from napari_wsi_trust.errors import ScaleError
+from napari_wsi_trust.result.maps import OVERLAY_OPACITY, PATCH_COLOUR, Overlay, overlays
+from napari_wsi_trust.result.review import Review, reviewed_mpp
+from napari_wsi_trust.result.types import Findings, Result
+from napari_wsi_trust.slide.geometry import Box
+from napari_wsi_trust.slide.readers.formats import fingerprint
+from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope
+from napari_wsi_trust.slide.slide import Pixels, Slide
+from napari_wsi_trust.viewer.canvas.pyramid import LazyPixels, pyramid
+from napari_wsi_trust.viewer.canvas.tiles import Picture
+
+if TYPE_CHECKING:
+    from napari_wsi_trust.slide.tissue.mask import TissueMask
+
+LayerData = tuple[Any, dict[str, Any], str]
+
+# Keys in a layer's metadata. A marking is a layer of the dock's that no analysis made.
+SUBJECT, OVERLAY_OF, OVERLAY_NAME = "wsi_trust_subject", "wsi_trust_overlay_of", "wsi_trust_overlay_name"
+MARKING = "wsi_trust_marking"
+PATCHES = "patches"
+NOT_TISSUE_RGBA = (20, 20, 20, 170)
+
+
+@dataclass(eq=False)
+class Subject:
+    """An open slide and what is known of it. It lives in its layer's metadata."""
+
+    path: Path
+    bounds: Box
+    #: None until the file or the user gives a plausible one.
+    mpp: float | None
+    result: Result | None = None
+    #: Why a result's thumbnail stands in for its slide, if it does.
+    missing: str | None = None
+    #: None unless it could be read.
+    review: Review | None = None
+    #: A small level of the slide, if our reader opened it.
+    overview: LazyPixels | None = None
+    #: For the next analysis.
+    scope: Scope = field(init=False)
+    #: Of the file as it was opened. A rescan may take its name meanwhile.
+    fingerprint: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.scope = self.result.slide.scope if self.result else WHOLE_SLIDE
+        self.fingerprint = self.result.slide.fingerprint if self.result else fingerprint(self.path)
+
+    @classmethod
+    def of(cls, slide: Slide) -> "Subject":
+        """At the scale that it was reviewed at, or else its own."""
+        subject = cls(slide.path.resolve(), slide.bounds, None)
+        with suppress(ScaleError):
+            subject.mpp = slide.mpp(reviewed_mpp(subject.fingerprint))
+        return subject
+
+    def pictures(self, boxes: Sequence[Box], longest_px: int) -> list[Pixels]:
+        """Of boxes within `bounds`."""
+        sizes = [
+            [max(round(longest_px * side / max(box.width, box.height)), 1) for side in (box.width, box.height)]
+            for box in boxes
+        ]
+        if self.missing and self.result:
+            thumbnail = Image.fromarray(self.result.slide.thumbnail)
+            zoom = np.divide(thumbnail.size, (self.bounds.width, self.bounds.height))
+            crops = [(np.array(box.corners()[::2]) - self.bounds.corners()[0]) * zoom for box in boxes]
+            return [
+                np.asarray(thumbnail.transform((width, height), Image.Transform.EXTENT, crop.ravel().tolist()))
+                for crop, (width, height) in zip(crops, sizes, strict=True)
+            ]
+        finest_step_px = min(max(box.width, box.height) for box in boxes) / longest_px
+        level = self.overview.level if self.overview else None
+        with nullcontext(level) if level and max(level.steps_px) <= finest_step_px else Slide(self.path) as picture:
+            return [picture.glance(box, width, height) for box, (width, height) in zip(boxes, sizes, strict=True)]
+
+
+def world_point(x: float, y: float, mpp: float | None) -> tuple[float, float]:
+    return (y - 0.5) * (mpp or 1), (x - 0.5) * (mpp or 1)
+
+
+def slide_point(world: Sequence[float], mpp: float | None) -> tuple[float, float]:
+    return world[-1] / (mpp or 1) + 0.5, world[-2] / (mpp or 1) + 0.5
+
+
+def placement(
+    mpp: float | None, x: float = 0, y: float = 0, step_x_px: float = 1, step_y_px: float = 1
+) -> dict[str, Any]:
+    """Layer settings for an image whose corner is at (x, y) and whose pixels span the given level-0 pixels.
+
+    napari puts whole numbers at pixel centres and we at their corners, hence the half pixels.
+    """
+    unit = mpp or 1.0
+    return {
+        "scale": (step_y_px * unit, step_x_px * unit),
+        "translate": ((y + (step_y_px - 1) / 2) * unit, (x + (step_x_px - 1) / 2) * unit),
+        "units": ("um", "um") if mpp else ("pixel", "pixel"),
+    }
+
+
+def show_scale_bar(viewer: napari.Viewer) -> None:
+    bar = viewer.canvas.overlays.scale_bar
+    if not bar.visible:
+        bar.position = "bottom_left"  # napari's notices cover the other corner.
+        bar.visible = bar.box = True
+
+
+def slide_layer(slide: Slide, subject: Subject) -> LayerData:
+    levels = pyramid(slide)
+    subject.overview = levels[-1]
+    return _pyramid_layer(levels, _slide_settings(subject), subject)
+
+
+def outlines_layer(outlines: Picture, name: str, subject: Subject) -> LayerData:
+    return _pyramid_layer(pyramid(outlines, channels=4), _picture_settings(name, {MARKING: True}), subject)
+
+
+def _pyramid_layer(levels: list[LazyPixels], settings: dict[str, Any], subject: Subject) -> LayerData:
+    is_multiscale = len(levels) > 1
+    settings = settings | placement(subject.mpp) | {"multiscale": is_multiscale}
+    return levels if is_multiscale else np.asarray(levels[0]), settings, "image"
+
+
+def thumbnail_layer(result: Result, subject: Subject) -> LayerData:
+    thumbnail, name = result.slide.thumbnail, f"{subject.path.name} (thumbnail)"
+    return thumbnail, _slide_settings(subject) | _over_bounds(thumbnail, subject) | {"name": name}, "image"
+
+
+def not_tissue_layer(tissue: "TissueMask", subject: Subject) -> LayerData:
+    shade = np.array([NOT_TISSUE_RGBA, (0, 0, 0, 0)], np.uint8)[tissue.mask.astype(np.uint8)]
+    settings = {"name": "not analysed", "rgb": True, "metadata": {MARKING: True}}
+    return shade, settings | _over_bounds(shade, subject), "image"
+
+
+def _over_bounds(pixels: Pixels, subject: Subject) -> dict[str, Any]:
+    box = subject.bounds
+    return placement(subject.mpp, box.x, box.y, box.width / pixels.shape[1], box.height / pixels.shape[0])
+
+
+def _slide_settings(subject: Subject) -> dict[str, Any]:
+    return _picture_settings(subject.path.name, {SUBJECT: subject})
+
+
+def _picture_settings(name: str, metadata: dict[str, Any]) -> dict[str, Any]:
+    return {"name": name, "rgb": True, "contrast_limits": (0, 255), "interpolation2d": "linear", "metadata": metadata}
+
+
+def overlay_layers(findings: Findings, subject: Subject) -> list[LayerData]:
+    """The maps, of which only the first is visible, then the patches."""
+    maps = [map_layer(each, findings, subject, visible=index == 0) for index, each in enumerate(overlays(findings))]
+    return [*maps, patches_layer(findings, subject)] if findings.patches else maps
+
+
+def map_layer(overlay: Overlay, findings: Findings, subject: Subject, *, visible: bool = False) -> LayerData:
+    grid = findings.slide.tissue_grid
+    look = {"rgb": True, "opacity": OVERLAY_OPACITY, "interpolation2d": "nearest", "visible": visible}
+    look |= placement(subject.mpp, grid.x, grid.y, grid.step_px, grid.step_px)
+    return overlay.rgba(findings.slide), _overlay_settings(overlay.name, subject) | look, "image"
+
+
+def patches_layer(findings: Findings, subject: Subject) -> LayerData:
+    corners = [np.array(patch.box.clipped(findings.slide.bounds).corners()) for patch in findings.patches]
+    look = {
+        "shape_type": "rectangle",
+        "face_color": "transparent",
+        "edge_color": [[channel / 255 for channel in PATCH_COLOUR]],
+        "edge_width": findings.patches[0].size / 50,
+        "opacity": 1,
+        "features": {
+            "rank": list(range(1, len(corners) + 1)),
+            "term": [patch.term for patch in findings.patches],
+            "uncertainty": [round(patch.uncertainty, 2) for patch in findings.patches],
+        },
+        "text": {"string": "{rank}", "color": "black", "size": 13},
+    }
+    settings = _overlay_settings(PATCHES, subject) | look | placement(subject.mpp)
+    return [xy[:, ::-1] - 0.5 for xy in corners], settings, "shapes"
+
+
+def _overlay_settings(name: str, subject: Subject) -> dict[str, Any]:
+    return {"name": name, "metadata": {OVERLAY_OF: subject, OVERLAY_NAME: name}}

@@ -1,0 +1,68 @@
+"""An overview of the slide in the canvas's corner, with the part in view and its magnification."""
+
+from qtpy.QtCore import QRectF, Qt
+from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap
+from qtpy.QtWidgets import QWidget
+
+from napari_wsi_trust.slide.scale import magnification_label
+from napari_wsi_trust.viewer.canvas.lens import Lens
+from napari_wsi_trust.viewer.canvas.stage import Stage
+from napari_wsi_trust.viewer.widgets.controls import Notice, pixmap
+
+LONGEST_PX, CAPTION_PX, MARGIN_PX = 150, 20, 14
+
+
+class Navigator(QWidget):
+    def __init__(self, stage: Stage, lens: Lens, notice: Notice) -> None:
+        super().__init__(toolTip="Click or drag to move there.", cursor=Qt.CursorShape.PointingHandCursor)
+        self._stage, self._lens, self._notice = stage, lens, notice
+        self._overview, self._is_wanted = QPixmap(), True
+        stage.subject_changed.connect(self._show_subject)
+        stage.view_changed.connect(self.update)
+
+    def lay_on(self, canvas: QWidget) -> None:
+        self.setParent(canvas)
+        self.move(MARGIN_PX, MARGIN_PX)
+        self.set_wanted(self._is_wanted)
+
+    def set_wanted(self, is_wanted: bool) -> None:
+        self._is_wanted = is_wanted
+        self.setVisible(is_wanted and self.parent() is not None and not self._overview.isNull())
+
+    @property
+    def caption(self) -> str:
+        mpp = self._lens.screen_mpp
+        return magnification_label(mpp) if mpp else "no scale"
+
+    def _show_subject(self) -> None:
+        self._overview = QPixmap()
+        if subject := self._stage.subject:
+            with self._notice.reporting():
+                self._overview = pixmap(*subject.pictures([subject.bounds], LONGEST_PX))
+        self.setFixedSize(LONGEST_PX, self._overview.height() + CAPTION_PX)
+        self.set_wanted(self._is_wanted)
+        self.update()
+
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        if self._stage.subject is None:
+            return
+        bounds, painter = self._stage.subject.bounds, QPainter(self)
+        view, zoom = self._lens.in_view().clipped(bounds), self._overview.width() / bounds.width
+        painter.fillRect(self.rect(), QColor(40, 40, 40))
+        painter.drawPixmap(0, 0, self._overview)
+        painter.setPen(QPen(QColor(0, 60, 200), 2))
+        painter.drawRect(
+            QRectF((view.x - bounds.x) * zoom, (view.y - bounds.y) * zoom, view.width * zoom, view.height * zoom)
+        )
+        painter.setPen(QColor("white"))
+        caption = QRectF(0, self._overview.height(), LONGEST_PX, CAPTION_PX)
+        painter.drawText(caption, Qt.AlignmentFlag.AlignCenter, self.caption)
+        painter.end()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if self._stage.subject and self._overview.rect().contains(event.pos()):
+            bounds = self._stage.subject.bounds
+            step_px = bounds.width / self._overview.width()
+            self._lens.centre_on(bounds.x + event.pos().x() * step_px, bounds.y + event.pos().y() * step_px)
+
+    mouseMoveEvent = mousePressEvent

@@ -1,0 +1,202 @@
+"""Regions that the user draws and edits on the slide, with napari's own tools."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import shapely
+from napari.layers import Layer, Shapes
+from numpy.typing import NDArray
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_wsi_trust.annotations.shapes import parts_of
+from napari_wsi_trust.slide.regions import Region
+from napari_wsi_trust.viewer.canvas.layers import MARKING, Subject, outlines_layer, placement
+from napari_wsi_trust.viewer.canvas.outlines import Outlines
+from napari_wsi_trust.viewer.canvas.shapes import as_geometry, as_shape
+from napari_wsi_trust.viewer.canvas.stage import Stage
+
+# napari cuts every shape into triangles, in Python, and does so again after each zoom.
+MOST_SHAPES, MOST_VERTICES = 300, 20_000
+
+
+class Sketch(QObject):
+    """Its layer exists only while needed, and deleting the layer deletes no region.
+
+    A region keeps its exact geometry until its shape is edited, although napari rounds vertices to float32.
+    Where the regions are too many, only those that are drawn or reshaped become shapes, and the rest are a picture.
+    """
+
+    #: By the user, or by `change`.
+    changed = Signal()
+    picked = Signal(int)
+
+    def __init__(self, stage: Stage, name: str, colour: str, fill: str = "transparent", anchor: str = "center") -> None:
+        super().__init__(stage)
+        self._stage, self._name, self._colour, self._fill, self._anchor = stage, name, colour, fill, anchor
+        self.regions: list[Region] = []
+        #: For each shape, the index of its region, and its vertices as last seen.
+        self._indices: list[int] = []
+        self._vertices: list[NDArray[np.floating]] = []
+        self._layer: Shapes | None = None
+        self._picture: Layer | None = None
+        self._drawn_on: Subject | None = None
+        self._is_writing = False
+        self._put_pen_down = QTimer(self, singleShot=True, timeout=self.stop_drawing)
+        stage.rescaled.connect(lambda: self.show(self.regions))
+
+    @property
+    def layer(self) -> Shapes | None:
+        return self._layer if self._layer is not None and self._layer in self._stage.viewer.layers else None
+
+    def show(self, regions: Iterable[Region]) -> None:
+        self._take(regions)
+        if self.regions:
+            self._fill_layer()
+        else:
+            layer, self._layer = self.layer, None
+            self._stage.remove_marking(layer)
+            self._draw_picture([])
+
+    def change(self, regions: Iterable[Region]) -> None:
+        self._take(regions)
+        self.changed.emit()  # First, so that an analysis runs while napari builds the layer.
+        self._fill_layer()
+
+    def _take(self, regions: Iterable[Region]) -> None:
+        """The layer's shapes mean nothing until it is filled again."""
+        self.regions, self._indices, self._is_writing = _in_parts(regions, self.regions), [], True
+
+    def relabel(self, index: int, label: str | None) -> None:
+        self.regions[index] = replace(self.regions[index], label=label)
+        self._write_labels()
+        self.changed.emit()
+
+    def draw(self, mode: str = "add_polygon_lasso") -> None:
+        """For one shape, after which dragging moves the slide again."""
+        layer = self._in_hand()
+        layer.current_edge_color, layer.current_face_color, layer.mode = self._colour, self._fill, mode
+
+    def edit(self, index: int) -> None:
+        layer = self._in_hand()
+        if index not in self._indices:
+            self._fill_layer(index)
+        layer.mode, layer.selected_data = "direct", {self._indices.index(index)}
+
+    def stop_drawing(self) -> None:
+        if (layer := self.layer) is not None:
+            layer.mode, layer.selected_data = "pan_zoom", set()
+
+    def _in_hand(self) -> Shapes:
+        if (layer := self.layer) is None:
+            self.change(self.regions)  # A shape that crossed itself comes back as several.
+            layer = self.layer
+            assert layer is not None
+        self._stage.hide_markings(False)
+        layer.visible, layer.selected_data, self._stage.viewer.layers.selection.active = True, set(), layer
+        return layer
+
+    def _fill_layer(self, *in_hand: int) -> None:
+        assert self._stage.subject is not None
+        geometries = [region.geometry for region in self.regions]
+        are_few = len(geometries) <= MOST_SHAPES and shapely.get_num_coordinates(geometries).sum() <= MOST_VERTICES
+        self._draw_picture([] if are_few else [each for index, each in enumerate(geometries) if index not in in_hand])
+        self._drawn_on, where = self._stage.subject, placement(self._stage.subject.mpp)
+        if (layer := self.layer) is None:
+            layer = self._layer = Shapes(ndim=2, name=self._name, opacity=1, metadata={MARKING: True}, **where)
+            layer.events.data.connect(self._follow_edit)
+            layer.events.features.connect(self._read_shapes)  # All that pasting announces.
+            layer.selected_data.events.items_changed.connect(self._follow_selection)
+            self._stage.add_marking(layer)
+        self._is_writing = True
+        layer.selected_data, layer.data = set(), []
+        layer.scale, layer.units = where["scale"], where["units"]
+        self._indices = list(range(len(geometries)) if are_few else in_hand)
+        if self._indices:
+            vertices, kinds = zip(*(as_shape(geometries[index]) for index in self._indices), strict=True)
+            layer.add(list(vertices), shape_type=list(kinds), edge_color=self._colour, face_color=self._fill)
+        self._vertices, self._is_writing = [each.copy() for each in layer.data], False
+        self._write_labels()
+        self._stage.keep_edges_thin()
+
+    def _draw_picture(self, geometries: list[shapely.Geometry]) -> None:
+        subject, layers = self._stage.subject, self._stage.viewer.layers
+        if not geometries or subject is None:
+            self._stage.remove_marking(self._picture)
+            self._picture = None
+            return
+        outlines = Outlines(geometries, subject.bounds, self._colour)
+        data, settings, kind = outlines_layer(outlines, f"{self._name} (outlines)", subject)
+        if self._picture is not None and self._picture in layers and tuple(self._picture.scale) == settings["scale"]:
+            self._picture.data = data
+        else:
+            self._stage.remove_marking(self._picture)
+            self._picture = Layer.create(data, settings, kind)
+            self._stage.add_marking(self._picture)
+
+    def _write_labels(self) -> None:
+        if (layer := self.layer) is not None and self._indices:
+            self._is_writing = True
+            layer.features = {"label": [self.regions[index].label or "" for index in self._indices]}
+            layer.feature_defaults = {"label": ""}
+            layer.text = {"string": "{label}", "color": self._colour, "size": 12, "anchor": self._anchor}
+            self._is_writing = False
+
+    def _follow_edit(self, event: Any) -> None:
+        # Removing a triangle's corner removes the triangle, and napari calls that a change.
+        is_fewer = event.action == "changed" and len(event.source.data) < len(self._indices)
+        if (event.action == "removed" or is_fewer) and not self._is_writing:
+            self._forget(event.data_indices)
+            self._write_labels()
+            self.changed.emit()
+        if event.action in ("added", "changed", "removed"):
+            self._read_shapes()
+
+    def _forget(self, shapes: Iterable[int]) -> None:
+        for shape in sorted(shapes, reverse=True):
+            if shape < len(self._indices):
+                gone = self._indices.pop(shape)
+                del self.regions[gone], self._vertices[shape]
+                self._indices = [index - (index > gone) for index in self._indices]
+
+    def _read_shapes(self) -> None:
+        # napari finishes an open shape when the slide is switched, and that shape is not of the new slide.
+        if self._is_writing or (layer := self.layer) is None or self._drawn_on is not self._stage.subject:
+            return
+        before = list(self.regions)
+        self._forget(range(layer.nshapes, len(self._indices)))
+        for shape, (vertices, kind) in enumerate(zip(layer.data, layer.shape_type, strict=True)):
+            if shape == len(self._indices):
+                self._indices.append(len(self.regions))
+                self.regions.append(Region(as_geometry(vertices, kind), None))
+            elif not np.array_equal(vertices, self._vertices[shape]):
+                index = self._indices[shape]
+                self.regions[index] = replace(self.regions[index], geometry=as_geometry(vertices, kind))
+        self._vertices = [each.copy() for each in layer.data]
+        if len(self.regions) > len(before):
+            self._put_pen_down.start()
+        if self.regions != before:
+            self._write_labels()
+            self.changed.emit()
+
+    def _follow_selection(self) -> None:
+        if (layer := self.layer) is not None and len(layer.selected_data) == 1:
+            [shape] = layer.selected_data
+            if shape < len(self._indices):  # One that is being drawn has no region yet.
+                self.picked.emit(self._indices[shape])
+
+
+def _in_parts(regions: Iterable[Region], present: list[Region]) -> list[Region]:
+    """Each once, so that importing a file twice adds nothing. Those in `present` need no second look."""
+    regions, known = list(regions), set(map(id, present))
+    geometries = [region.geometry for region in regions]
+    is_part = (shapely.get_type_id(geometries) <= shapely.GeometryType.POLYGON) & ~shapely.is_empty(geometries)
+    if is_part.all() and known.issuperset(map(id, regions)):
+        return regions
+    parts = (
+        [region] if is_whole else [Region(part, region.label) for part in parts_of(region.geometry)]
+        for region, is_whole in zip(regions, is_part, strict=True)
+    )
+    return list(dict.fromkeys(itertools.chain.from_iterable(parts)))

@@ -1,0 +1,80 @@
+"""What the encoder does on a GPU, played on the CPU."""
+
+from unittest import mock
+
+import pytest
+import torch
+from skimage import data
+
+from napari_wsi_trust.encoder.devices import sent_to
+from napari_wsi_trust.encoder.encoder import Encoder
+from napari_wsi_trust.encoder.presets import DINOV2
+from napari_wsi_trust.errors import TrustError
+
+OUT_OF_MEMORY = torch.OutOfMemoryError("CUDA out of memory."), RuntimeError("MPS backend out of memory (9 GB)")
+
+
+@pytest.fixture
+def encoder():
+    encoder = Encoder(DINOV2, "cpu", exact=True)
+    encoder.network.blocks = encoder.network.blocks[:1]
+    return encoder
+
+
+@pytest.fixture
+def inputs():
+    stain = torch.from_numpy(data.immunohistochemistry())
+    return torch.stack([stain[top : top + 224, :224] for top in range(0, 250, 50)]), torch.ones(5, 16, 16), 4
+
+
+def fail_over(encoder, most_fields, error):
+    """Returns the list to which each batch's size is added."""
+    sizes = []
+
+    def check(_layer, pixels):
+        sizes.append(len(pixels[0]))
+        if sizes[-1] > most_fields:
+            raise error
+
+    encoder.network.patch_embed.register_forward_pre_hook(check)
+    return sizes
+
+
+@pytest.mark.parametrize("error", OUT_OF_MEMORY)
+def test_batches_shrink_to_fit_the_memory_and_stay_so(encoder, inputs, error):
+    expected, sizes = encoder.embed(*inputs), fail_over(encoder, 2, error)
+    for _ in range(2):
+        torch.testing.assert_close(encoder.embed(*inputs), expected, atol=1e-2, rtol=0)
+    assert sizes == [5, 2, 2, 1, 2, 2, 1]
+
+
+def test_no_room_for_one_field_is_explained(encoder, inputs):
+    fail_over(encoder, 0, OUT_OF_MEMORY[0])
+    with pytest.raises(TrustError, match=r"out of memory.*choose the CPU"):
+        encoder.embed(*inputs)
+
+
+def test_other_errors_are_not_retried(encoder, inputs):
+    sizes = fail_over(encoder, 0, RuntimeError("device-side assert"))
+    with pytest.raises(RuntimeError, match="device-side"):
+        encoder.embed(*inputs)
+    assert sizes == [5]
+
+
+@pytest.mark.parametrize("overflows", [False, True])
+def test_half_precision_gives_way_only_where_it_overflows(encoder, inputs, overflows):
+    pixels, token_tissue, cells_per_side = inputs
+    inputs = pixels[:1], token_tissue[:1], cells_per_side
+    layer, dtypes = encoder.network.blocks[0].mlp.fc2, []
+    layer.bias.data[0] += 1e5 * overflows
+    expected = encoder.embed(*inputs).cells.float()
+    layer.register_forward_hook(lambda _layer, _inputs, output: dtypes.append(output.dtype))
+    encoder.is_mixed = True
+    assert torch.cosine_similarity(encoder.embed(*inputs).cells.float(), expected, dim=-1).min() > 0.999
+    assert dtypes == [torch.float16] + [torch.float32] * overflows
+
+
+def test_pixels_go_to_cuda_from_pinned_memory():
+    pixels, cuda = mock.Mock(is_cpu=True), torch.device("cuda")
+    assert sent_to(cuda, pixels) is pixels.pin_memory.return_value.to.return_value
+    pixels.pin_memory.return_value.to.assert_called_once_with(cuda, non_blocking=True)

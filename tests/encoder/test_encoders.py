@@ -1,0 +1,93 @@
+"""Presets and folders, on random weights. None of these gives a verdict."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from napari_wsi_trust import TrustError
+from napari_wsi_trust.encoder import backbone
+from napari_wsi_trust.encoder.encoder import Encoder
+from napari_wsi_trust.encoder.presets import PRESETS
+from napari_wsi_trust.nn.trusted.pooling import area_pooled
+
+# Tokens a side, a token's width, a field's width.
+SHAPES = {
+    "dinov2": (16, 384, 384),
+    "dinov2-middle": (16, 384, 768),
+    "vit-s32": (12, 384, 384),
+    "lunit": (14, 384, 384),
+    "kaiko": (14, 384, 384),
+    "distillpath-ks16": (14, 384, 384),
+    "distillpath-is16": (14, 384, 384),
+    "ctranspath": (7, 768, 768),
+    "uni": (14, 1024, 1024),
+    "uni2-h": (16, 1536, 1536),
+    "virchow2": (16, 1280, 2560),
+    "h0-mini": (16, 768, 768),
+    "h-optimus-0": (16, 1536, 1536),
+    "gigapath-flash": (14, 384, 384),
+}
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_each_preset_has_its_published_shape(name):
+    assert backbone.shapes(PRESETS[name]) == SHAPES[name]
+
+
+def saved(folder, recipe, change=lambda weights: weights):
+    inputs = {"input_size": [3, recipe.field_px, recipe.field_px], "mean": recipe.mean, "std": recipe.std}
+    (folder / "config.json").write_text(json.dumps({"architecture": recipe.architecture, "pretrained_cfg": inputs}))
+    save_file(change(backbone.build(recipe).state_dict()), folder / "model.safetensors")
+    return str(folder)
+
+
+@pytest.mark.parametrize("name", ["vit-s32", "ctranspath", "gigapath-flash"])
+def test_a_preset_loads_its_weights_and_gives_cells_and_whole_fields(tmp_path, monkeypatch, name):
+    monkeypatch.setitem(PRESETS, name, PRESETS[name].model_copy(update={"source": saved(tmp_path, PRESETS[name])}))
+    encoder, (tokens, token_width, field_width) = Encoder(backbone.resolve_encoder(name), "cpu"), SHAPES[name]
+    inputs = torch.randint(256, (2, *[encoder.spec.field_px] * 2, 3), dtype=torch.uint8), torch.ones(2, tokens, tokens)
+    assert encoder.embed(*inputs, 4).cells.shape == (2, 16, token_width)
+    assert encoder.embed(*inputs, 1).cells.shape == (2, 1, field_width)
+
+
+def test_a_folder_is_pinned_by_its_weights_and_none_is_left_random(tmp_path):
+    recipe = PRESETS["lunit"].model_copy(update={"architecture": "resnet10t"})
+    spec = backbone.resolve_encoder(saved(tmp_path, recipe))
+    assert (spec.tokens_per_side, spec.mean) == (7, recipe.mean)
+    assert Encoder(spec, "cpu").embed(torch.zeros(1, 224, 224, 3), torch.ones(1, 7, 7), 4).cells.shape == (1, 16, 512)
+    saved(tmp_path, recipe, lambda weights: dict(list(weights.items())[1:]))
+    with pytest.raises(TrustError, match="has changed"):
+        Encoder(spec, "cpu")
+    with pytest.raises(TrustError, match="do not fit"):
+        Encoder(backbone.resolve_encoder(str(tmp_path)), "cpu")
+
+
+def test_a_gated_encoder_says_how_to_get_access(tmp_path, monkeypatch):
+    class GatedHub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(401)
+            self.send_header("X-Error-Code", "GatedRepo")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), GatedHub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{hub.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", address)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+        with pytest.raises(TrustError, match=r"UNI is gated; accept its terms.*hf auth login"):
+            backbone.resolve_encoder("UNI")
+        hub.shutdown()
+
+
+def test_an_unknown_name_lists_the_presets():
+    with pytest.raises(TrustError, match="presets dinov2, dinov2-middle"):
+        backbone.resolve_encoder("dino")
+
+
+def test_cells_that_cut_through_tokens_share_them_by_area():
+    columns = torch.arange(3.0).expand(1, 3, 3)[..., None]
+    assert area_pooled(columns, 2).flatten().tolist() == pytest.approx([1 / 3, 5 / 3] * 2)

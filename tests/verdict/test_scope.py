@@ -1,0 +1,119 @@
+"""Analysing part of a slide, and analysing it again from memory."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapely
+import tifffile
+import torch
+from slides import GLASS, dermis, write_svs, write_tiff
+from test_verdict import ABSENCE, FINDING, TASK
+
+from napari_wsi_trust import SAMPLE_SLIDE, TrustError, analyze
+from napari_wsi_trust.analysis.pipeline import Analyzer
+from napari_wsi_trust.encoder.encoder import Encoder
+from napari_wsi_trust.features.memory import SlideMemory
+from napari_wsi_trust.files import STARTER_MODEL
+from napari_wsi_trust.model.config import FocusLimits
+from napari_wsi_trust.model.folder import load_model
+from napari_wsi_trust.result.store import load_result, save_result
+from napari_wsi_trust.result.types import Status
+from napari_wsi_trust.slide.label import read_label
+from napari_wsi_trust.slide.scope import Scope
+from napari_wsi_trust.verdict.rules import judge
+from napari_wsi_trust.verdict.stopping import Effort
+
+
+@pytest.fixture(scope="module")
+def slide(tmp_path_factory):
+    """Four by two fields, all tissue."""
+    return write_tiff(tmp_path_factory.mktemp("scope") / "a.tiff", dermis(896, 448), mpp=1)
+
+
+def final(analyzer, path, task="colon", **scope):
+    return list(analyzer.stream(path, task, None, Effort.THOROUGH, scope=Scope(**scope)))[-1].findings
+
+
+def write_areas(path, **areas):
+    features = [
+        {"type": "Feature", "geometry": area.__geo_interface__, "properties": {"classification": {"name": name}}}
+        for name, area in areas.items()
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return path
+
+
+def test_only_the_users_own_areas_are_analysed_and_the_result_says_so(slide, tmp_path):
+    areas = {"tumour": shapely.box(0, 0, 224, 448), "Model suggests benign": shapely.box(448, 0, 896, 448)}
+    result = analyze(slide, "colon", region=write_areas(tmp_path / "a.geojson", **areas))
+    assert {patch.x for patch in result.patches} == {0}
+    assert result.headline.endswith("in the chosen region")
+    assert result.slide.tissue_mm2 == pytest.approx(0.224 * 0.448, rel=0.03)
+    scope = result.summary()["scope"]
+    assert (scope["region"], scope["left_out_share"]) == (True, pytest.approx(0.75, abs=0.02))
+    save_result(result, tmp_path / "a.trust.h5")
+    assert load_result(tmp_path / "a.trust.h5").slide.scope == result.slide.scope
+
+
+@pytest.mark.parametrize(
+    ("area", "words"), [(shapely.Point(5, 5), "no area"), (shapely.box(2000, 0, 3000, 500), "left to analyse")]
+)
+def test_a_region_without_tissue_is_refused(slide, tmp_path, area, words):
+    with pytest.raises(TrustError, match=words):
+        analyze(slide, "colon", region=write_areas(tmp_path / "a.geojson", tumour=area))
+
+
+def test_an_absence_is_never_supported_once_tissue_is_left_out():
+    status, [reason] = judge(TASK, replace(ABSENCE, left_out_share=0.001))
+    assert (status, "left out (<1%)" in reason) == (Status.REVIEW, True)
+    assert judge(TASK, replace(FINDING, left_out_share=0.5)) == (Status.SUPPORTED, ())
+
+
+def test_memory_spares_all_but_the_fields_that_an_outline_cuts_and_changes_nothing(slide, monkeypatch):
+    model, struck = load_model(STARTER_MODEL), shapely.box(0, 0, 300, 224).wkt
+    analyzer, fresh = Analyzer(model, memory=SlideMemory()), final(Analyzer(model), slide, struck_out_wkt=struck)
+    whole = final(analyzer, slide)
+    embed, counts = Encoder.embed, []
+    monkeypatch.setattr(Encoder, "embed", lambda *args: counts.append(len(args[1])) or embed(*args))
+    assert final(analyzer, slide, "lung").task == "lung"
+    assert counts == []
+    again = final(analyzer, slide, struck_out_wkt=struck)
+    assert counts == [1, 1]
+    assert again.probabilities == pytest.approx(fresh.probabilities, abs=0.01)
+    assert again.headline.endswith("(some tissue left out)")
+    assert np.isnan(again.magnifications[0].attention_map[0, 0])
+    assert final(analyzer, slide).probabilities == whole.probabilities
+    assert counts == [1, 1]
+    final(analyzer, SAMPLE_SLIDE)
+    assert sum(counts) > 10
+
+
+def test_a_lower_sensitivity_counts_as_leaving_tissue_out(tmp_path):
+    pixels = np.full((448, 896, 3), GLASS, np.uint8)
+    pixels[:, :224] = dermis(224, 448)
+    pixels[:, 448:672] = GLASS - (GLASS - dermis(224, 448).astype(int)) * 0.4
+    path, analyzer = write_tiff(tmp_path / "a.tiff", pixels, mpp=1), Analyzer(load_model(STARTER_MODEL))
+    usual, strict = final(analyzer, path), final(analyzer, path, sensitivity=0.35)
+    assert strict.slide.tissue_mm2 < 0.8 * usual.slide.tissue_mm2
+    assert (usual.slide.left_out_share, "left out" in strict.headline) == (0, True)
+
+
+@pytest.mark.parametrize(("suspicious", "length_mm"), [([], 0), ([3], 0.224), ([0, 1, 7], 0.448), ([0, 5], 0.541)])
+def test_the_largest_focus_is_measured_along_its_length(slide, suspicious, length_mm):
+    with Analyzer(load_model(STARTER_MODEL)).open(slide, "colon", None) as case:
+        *_, look = case.steps()
+    log_odds = torch.full((8,), -9.0).index_fill(0, torch.tensor(suspicious, dtype=int), 9)
+    focus = FocusLimits(clean_mean=-3, clean_deviation=1, finding_median=3)
+    task = TASK.model_copy(update={"limits": TASK.limits.model_copy(update={"focus": focus})})
+    assert replace(look, finding_log_odds=log_odds).largest_focus_mm(task) == pytest.approx(length_mm, abs=0.001)
+
+
+def test_the_label_is_read_where_there_is_one(tmp_path):
+    path, label = write_svs(tmp_path / "a.svs", dermis(600, 600)), dermis(40, 30)
+    with pytest.raises(TrustError, match="no picture of its label"):
+        read_label(path)
+    for kind in (0, 1):  # Aperio's first untiled page is the thumbnail.
+        tifffile.imwrite(path, label, append=True, description="Aperio\nlabel 40x30", subfiletype=kind, metadata=None)
+    assert np.array_equal(read_label(path), label)

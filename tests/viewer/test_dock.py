@@ -1,0 +1,206 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from qtpy.QtCore import QCoreApplication, QEvent, Qt
+from shapely import box, geometry
+from slides import MARK, MARK_IN_SCAN, MPP, dermis, extent_of, write_tiff
+
+from napari_wsi_trust import SAMPLE_SLIDE
+from napari_wsi_trust.files import STARTER_MODEL
+from napari_wsi_trust.slide.regions import Region
+from napari_wsi_trust.viewer.reader import PLUGIN
+
+# The first analysis may download the encoder.
+PATIENCE_MS = 300_000
+MARK_EDGES = [MARK.x, MARK.y, MARK.right, MARK.bottom]
+
+
+def click(qtbot, button):
+    assert button.isVisible()
+    assert button.isEnabled()
+    qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
+
+
+def analyze(qtbot, dock):
+    click(qtbot, dock.analyze_button)
+    qtbot.waitUntil(dock.analyze_button.isEnabled, timeout=PATIENCE_MS)
+    assert dock.verdict.isVisible(), dock.message.text()
+
+
+def export(dock, entry):
+    assert dock.export_button.isEnabled()
+    [action] = [each for each in dock.export_button.menu().actions() if each.text().startswith(entry)]
+    action.trigger()
+
+
+def named(viewer, word):
+    return [layer for layer in viewer.layers if word in layer.name]
+
+
+def on_screen(qtbot, viewer, layer):
+    """What the canvas draws of this layer alone."""
+    for each in viewer.layers:
+        each.visible = False
+    layer.visible = True
+    viewer.canvas.overlays.scale_bar.visible = False
+    qtbot.wait(100)
+    return viewer.screenshot(flash=False)[..., :3].astype(int)
+
+
+def test_open_analyze_and_export_put_a_planted_mark_in_its_place(qtbot, desk, choose, planted_slide, tmp_path):
+    viewer, dock = desk
+    choose(planted_slide)
+    click(qtbot, dock.open_button)
+    [slide] = viewer.layers
+    assert slide.multiscale
+    assert (str(slide.units[0]), slide.scale[0], viewer.canvas.overlays.scale_bar.visible) == ("micrometer", MPP, True)
+    dock.settings.task.value = "colon"
+    analyze(qtbot, dock)
+
+    result = dock.result
+    assert result.headline in dock.verdict.headline.text()
+    assert result.status in dock.verdict.status.text().lower()
+    assert result.device in dock.figures.footer.text()
+    assert [row.label for row in dock.figures.probabilities.rows] == ["adenocarcinoma", "benign"]
+    assert [row.label for row in dock.figures.beliefs.rows] == ["2.5x (4 µm/px)", "10x (1 µm/px)", "together"]
+    assert len(dock.figures.router.rows) == 4
+    assert [len(named(viewer, word)) for word in ("attention", "uncertainty", "patches")] == [2, 2, 1]
+
+    for layer in named(viewer, "attention") + named(viewer, "uncertainty"):
+        left, top, right, bottom = extent_of(layer.data[..., 3])
+        corners = [
+            slide.world_to_data(layer.data_to_world((y - 0.5, x - 0.5))) for x, y in ((left, top), (right, bottom))
+        ]
+        assert np.ravel(np.array(corners)[:, ::-1]) + 0.5 == pytest.approx(MARK_EDGES, abs=12)
+    [patches] = named(viewer, "patches")
+    assert [tuple(shape.min(0) + 0.5) for shape in patches.data] == [(patch.y, patch.x) for patch in result.patches]
+    assert list(patches.features["rank"]) == list(range(1, len(result.patches) + 1))
+
+    choose(tmp_path)
+    export(dock, "Result file")
+    features = json.loads((tmp_path / "planted é.geojson").read_bytes())["features"]
+    mark = box(MARK_IN_SCAN.x, MARK_IN_SCAN.y, MARK_IN_SCAN.right, MARK_IN_SCAN.bottom)
+    assert all(geometry.shape(feature["geometry"]).intersection(mark).area > 0 for feature in features)
+
+    names = [layer.name for layer in viewer.layers]
+    dock.settings.task.value = "lung"
+    analyze(qtbot, dock)
+    assert list(named(viewer, "patches")[0].features["term"]) == [patch.term for patch in dock.result.patches]
+    assert dock.result.task == "lung"
+    assert [layer.name for layer in viewer.layers] == names
+
+    # On the canvas itself, at zooms that use different levels of the pyramid.
+    attention = named(viewer, "attention")[0]
+    for zoom in (0.12, 0.4, 1.1):
+        viewer.scene.camera.center = ((MARK.y + MARK.height / 2) * MPP, (MARK.x + MARK.width / 2) * MPP)
+        viewer.scene.camera.zoom = zoom
+        red, green, _ = np.moveaxis(on_screen(qtbot, viewer, slide), -1, 0)
+        drawn = on_screen(qtbot, viewer, attention).sum(-1) > 30
+        assert extent_of(drawn) == pytest.approx(extent_of(red - green > 12), abs=1.5 + 12 * MPP * zoom)
+
+
+def test_stop_keeps_the_last_verdict_and_a_killed_worker_is_replaced(qtbot, desk, tmp_path):
+    viewer, dock = desk
+    dock.open(write_tiff(tmp_path / "a.tiff", dermis(2688, 2688), mpp=1))
+    dock.settings.effort.value = "thorough"
+    click(qtbot, dock.analyze_button)
+    qtbot.waitUntil(dock.verdict.isVisible, timeout=PATIENCE_MS)
+    assert "provisional" in dock.verdict.status.text()
+    assert named(viewer, "attention")
+    assert not dock.export_button.isEnabled()
+    click(qtbot, dock.stop_button)
+    assert "stopped" in dock.verdict.reasons.text()
+    assert dock.export_button.isEnabled()
+
+    stopped = dock.result
+    click(qtbot, dock.analyze_button)
+    dock.client.process.kill()
+    qtbot.waitUntil(lambda: "ended unexpectedly" in dock.message.text())
+    assert dock.result is stopped
+    dock.settings.effort.value = "quick"
+    analyze(qtbot, dock)
+    assert "stopped" not in dock.verdict.reasons.text()
+
+
+def test_a_missing_scale_is_asked_for_and_failures_are_sentences(qtbot, desk, tmp_path):
+    viewer, dock = desk
+    click(qtbot, dock.analyze_button)
+    assert "no slide" in dock.message.text()
+    dock.open(tmp_path / "gone.svs")
+    assert "does not exist" in dock.message.text()
+    Image.new("RGB", (400, 300), "white").save(tmp_path / "glass.png")
+    viewer.open(tmp_path / "glass.png", plugin="napari")  # Another reader's layer is adopted.
+    for typed, words in (("", "does not state its scale"), ("large", "not a scale"), ("300", "implausible")):
+        dock.stage.follow_viewer()
+        dock.settings.scale.value = typed
+        click(qtbot, dock.analyze_button)
+        assert words in dock.message.text()
+        assert dock.settings.scale.native.isVisible()
+    dock.settings.scale.value = "0,5"
+    click(qtbot, dock.analyze_button)
+    assert (viewer.layers[0].scale[0], str(viewer.layers[0].units[0])) == (0.5, "micrometer")
+    qtbot.waitUntil(lambda: "No tissue" in dock.message.text(), timeout=PATIENCE_MS)
+
+
+def test_each_of_two_slides_keeps_its_own_result(qtbot, desk, tmp_path):
+    viewer, dock = desk
+    viewer.open_sample(PLUGIN, "skin")
+    [sample] = viewer.layers
+    analyze(qtbot, dock)
+    dock.record.note.setPlainText("Of the sample")
+    dock.record.sketch.change([Region(box(0, 0, 50, 50), "mine")])
+    names = {layer.name for layer in viewer.layers}
+    dock.open(write_tiff(tmp_path / "a.tiff", dermis(500, 500)))
+    assert (dock.result, sample.visible, len(viewer.layers)) == (None, False, 2)
+    assert (dock.record.note.toPlainText(), dock.gallery.count(), dock.record.sketch.regions) == ("", 0, [])
+    click(qtbot, dock.analyze_button)
+    viewer.layers.selection.active = sample
+    qtbot.waitUntil(lambda: {layer.name for layer in viewer.layers} == names | {"a.tiff"})
+    assert (dock.client.is_busy, viewer.layers["a.tiff"].visible) == (False, False)
+    assert dock.record.note.toPlainText() == "Of the sample"
+    assert dock.result.slide.path == SAMPLE_SLIDE.resolve()
+
+
+def test_a_second_click_on_analyze_does_nothing_and_closing_the_slide_ends_the_analysis(qtbot, desk, tmp_path):
+    viewer, dock = desk
+    dock.open(write_tiff(tmp_path / "a.tiff", dermis(1792, 1792), mpp=1))
+    stages = []
+    dock.client.updated.connect(lambda update: stages.append(update.stage))
+    for _ in range(2):
+        qtbot.mouseClick(dock.analyze_button, Qt.MouseButton.LeftButton)
+    qtbot.waitUntil(lambda: bool(named(viewer, "attention")), timeout=PATIENCE_MS)
+    assert (stages.count("Finding tissue"), dock.client.is_busy) == (1, True)
+    viewer.layers.remove("a.tiff")
+    qtbot.waitUntil(lambda: not viewer.layers)
+    assert (dock.client.is_busy, dock.verdict.isVisible(), dock.tools.navigator.isVisible()) == (False, False, False)
+    assert dock.analyze_button.isEnabled()
+
+
+def test_the_starters_limits_are_in_sight_while_it_is_the_model(desk, tmp_path):
+    _, dock = desk
+    assert dock.caveat.isVisible()
+    for words in ("small public tiles", "not validated on whole slides", "Only colon"):
+        assert words in dock.caveat.text()
+    dock.settings.add_model(shutil.copytree(STARTER_MODEL, tmp_path / "own"))
+    assert not dock.caveat.isVisible()
+    dock.settings.model.value = STARTER_MODEL
+    assert dock.caveat.isVisible()
+
+
+def test_our_slide_is_read_before_the_frame_and_other_layers_are_left_to_napari(qtbot, desk, planted_slide):
+    viewer, dock = desk
+    dock.open(planted_slide)
+    ours = dock.stage.slide_layer()
+    pixels = [np.zeros(level.shape[:2], np.uint8) for level in ours.data]
+    other = viewer.add_image(pixels, scale=ours.scale, units=ours.units, opacity=0)
+    dock.lens.centre_on(MARK.x, MARK.y)
+    viewer.scene.camera.zoom = 0.1 / MPP
+    qtbot.wait(100)
+    viewer.scene.camera.zoom = 0.52 / MPP  # The second level is a little coarser than the screen.
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.MetaCall)
+    assert (ours.data_level, other.data_level > 1) == (1, True)
+    qtbot.waitUntil(lambda: other.data_level == 0)
+    assert ours.data_level == 1
