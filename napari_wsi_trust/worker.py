@@ -35,7 +35,8 @@ class Worker:
     def __init__(self, send: Callable[[Answer], None]) -> None:
         from napari_wsi_trust.features.memory import SlideMemory
 
-        self._send, self._memory = send, SlideMemory()
+        self._send = send
+        self._memory = SlideMemory()
         self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
         self._number = 0
         self._last_slide: Path | None = None
@@ -86,7 +87,9 @@ class Worker:
 
     def _run(self, job: Job) -> None:
         quiet_until = time.monotonic() + QUIET_REPEAT_SECONDS * (job.slide == self._last_slide)
-        self._last_slide, stage, sent_at = job.slide, "", 0.0
+        self._last_slide = job.slide
+        stage = ""
+        sent_at = 0.0
         with closing(self._analyzer(job).stream(job.slide, job.task, job.mpp, job.effort, scope=job.scope)) as stream:
             for update in stream:
                 if not self._requests.empty():
@@ -95,7 +98,8 @@ class Worker:
                 is_news = update.findings or update.stage != stage or now >= sent_at + PROGRESS_SECONDS
                 if isinstance(update.findings, Result) or (is_news and now >= quiet_until):
                     self._reply(update)
-                    stage, sent_at = update.stage, now
+                    stage = update.stage
+                    sent_at = now
 
     def _report_download(self, done_bytes: int, total_bytes: int) -> None:
         self._reply(Update("Downloading the encoder, once (MB)", done_bytes // 10**6, total_bytes // 10**6))

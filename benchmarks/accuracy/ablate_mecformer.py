@@ -20,13 +20,13 @@ from napari_wsi_trust.training.trainer import Trainer
 
 
 class SharedProjection(ExpertConsultation):
-    def forward(self, fields, task):
-        return self.common(fields).relu(), self.router(fields)
+    def forward(self, tiles, task):
+        return self.common(tiles).relu(), self.router(tiles)
 
 
 class ProjectionPerTask(ExpertConsultation):
-    def forward(self, fields, task):
-        return (fields @ self.expert_matrices[task].T + self.expert_biases[task]).relu(), self.router(fields)
+    def forward(self, tiles, task):
+        return (tiles @ self.expert_matrices[task].T + self.expert_biases[task]).relu(), self.router(tiles)
 
 
 class NoDecoder(MECFormer):
@@ -34,8 +34,8 @@ class NoDecoder(MECFormer):
         super().__init__(features, task_terms, width, heads, layers)
         self.decoder = nn.ModuleList(nn.Linear(width, len(terms)) for terms in task_terms)
 
-    def forward(self, fields, task):
-        projected, logits = self.experts(fields, task)
+    def forward(self, tiles, task):
+        projected, logits = self.experts(tiles, task)
         return self.decoder[task](self.encoder(projected).mean(1)).log_softmax(-1), logits
 
 
@@ -61,5 +61,5 @@ for name, (target, stand_in) in VARIANTS.items():
         finally:
             trainer.finish()  # No other run may resume from these fits.
     by_task = [[each for each in found if each.sample.task == task.name] for task in config.tasks]
-    cells = [scores([each.truth for each in own], [each.probabilities for each in own]) for own in by_task]
-    print(f"| {name} |", " | ".join(cells), f"| {sum(each.is_wrong for each in found)} |", flush=True)
+    squares = [scores([each.truth for each in own], [each.probabilities for each in own]) for own in by_task]
+    print(f"| {name} |", " | ".join(squares), f"| {sum(each.is_wrong for each in found)} |", flush=True)

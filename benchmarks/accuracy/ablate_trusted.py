@@ -16,7 +16,7 @@ from held_out import scores
 from PIL import Image
 
 from napari_wsi_trust.analysis.pipeline import Analyzer
-from napari_wsi_trust.analysis.prediction import Look
+from napari_wsi_trust.analysis.prediction import Prediction
 from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.model.folder import load_model
 from napari_wsi_trust.nn.trusted.evidence import probabilities
@@ -37,7 +37,7 @@ images = {options.folder / row["slide"]: terms.index(row["term"]) for row in row
 
 def first_look(path):
     with analyzer.open(path, options.task, options.mpp, cached=True) as case:
-        return next(step for step in case.steps() if isinstance(step, Look)), case.findings().patches
+        return next(step for step in case.steps() if isinstance(step, Prediction)), case.findings().patches
 
 
 def report(name, truth, looks):

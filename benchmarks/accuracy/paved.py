@@ -26,7 +26,7 @@ def tiles_of(rows):
 
 
 def paving(tiles, side_px, rng):
-    """In rows, each as high as its lowest tile. No seam is made to line up with a field."""
+    """In rows, each as high as its lowest tile. No seam is made to line up with a tile."""
     floor, y = Image.new("RGB", (side_px, side_px)), 0
     while y < side_px:
         x, heights = 0, []
@@ -56,7 +56,7 @@ def share_in(focus, boxes):
 
 
 def rollout_auc(result, focus):
-    """At the survey. A cell is tumour if most of it is."""
+    """At the survey. A square is tumour if most of it is."""
     survey = result.magnifications[0]
     attention = survey.attention_map.ravel()
     seen = np.flatnonzero(~np.isnan(attention))

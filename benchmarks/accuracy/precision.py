@@ -2,7 +2,7 @@
 
 python benchmarks/accuracy/precision.py FOLDER... [--images 100] [--device cuda]
 
-Each FOLDER holds cohort.csv, with the columns slide, task and mpp. Cells are what the model reads, and whole fields
+Each FOLDER holds cohort.csv, with the columns slide, task and mpp. Squares are what the model reads, and whole tiles
 what `wsi-trust embed` writes. The float32 side always runs on the CPU.
 """
 
@@ -19,7 +19,7 @@ from napari_wsi_trust.analysis.pipeline import Analyzer
 from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.encoder.presets import DINOV2
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.features.tiling import TissueFields
+from napari_wsi_trust.features.tiling import Tiling
 from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.model.folder import load_model
 from napari_wsi_trust.model.ladder import LadderSetting
@@ -30,16 +30,16 @@ EMBED_MPP = 0.5
 
 
 def cosines(pair: Sequence[Encoder], ladder: LadderSetting, path: Path, mpp: float) -> dict[str, torch.Tensor]:
-    """Over the tissue of each rung's fullest field."""
+    """Over the tissue of each magnification's fullest tile."""
     found = {}
     with Slide(path) as slide:
-        tissue = TissueFields(slide, mpp, ladder, [pair[0]] * len(ladder))
-        for rung_mpp, source in zip(ladder, tissue.sources, strict=True):
-            fields, *inputs = source.inputs([int(source.field_tissue.argmax())])
-            is_tissue = torch.from_numpy(source.cell_tissue.ravel()[source.cell_indices(fields)] > 0)
-            cells = (encoder.embed(*inputs, source.cells_per_side).cells.float() for encoder in pair)
-            name = f"{'cells' if source.cells_per_side > 1 else 'whole fields'} at {rung_mpp:g} µm/px"
-            found[name] = torch.cosine_similarity(*cells, dim=-1)[is_tissue]
+        tissue = Tiling(slide, mpp, ladder, [pair[0]] * len(ladder))
+        for magnification_mpp, source in zip(ladder, tissue.sources, strict=True):
+            tiles, *inputs = source.inputs([int(source.tile_tissue.argmax())])
+            is_tissue = torch.from_numpy(source.square_tissue.ravel()[source.square_indices(tiles)] > 0)
+            squares = (encoder.embed(*inputs, source.squares_per_side).squares.float() for encoder in pair)
+            name = f"{'squares' if source.squares_per_side > 1 else 'whole tiles'} at {magnification_mpp:g} µm/px"
+            found[name] = torch.cosine_similarity(*squares, dim=-1)[is_tissue]
     return found
 
 

@@ -109,13 +109,13 @@ def time_sheet(folder: Path, options: argparse.Namespace) -> None:
     for number, path in enumerate(files["features"]):
         with h5py.File(path, "w") as file:
             file["features"] = np.full((16, 192), number, np.float32)
-    for kind, suffix, cell in (
+    for kind, suffix, square in (
         ("tiles", ".csv", "tiles/{}.jpg"),
         ("tiles", ".xlsx", "{}"),
         ("features", ".csv", "{}.h5"),
     ):
         rows = [["slide", "task", "term", "patient", "mpp"]]
-        rows += [[cell.format(n), "skin", TERMS[n % 2], f"p{n // 3}", str(TILE_MPP)] for n in range(count)]
+        rows += [[square.format(n), "skin", TERMS[n % 2], f"p{n // 3}", str(TILE_MPP)] for n in range(count)]
         sheet, slides = folder / f"{kind}{suffix}", folder / "tiles" if suffix == ".xlsx" else folder
         write_sheet(sheet, rows)
         with timed(f"Python: check {count:,} rows of {kind} in {suffix}, and draw folds"):

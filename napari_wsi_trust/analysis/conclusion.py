@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from torch import Tensor
 
-from napari_wsi_trust.analysis.prediction import Look
+from napari_wsi_trust.analysis.prediction import Prediction
 from napari_wsi_trust.model.folder import Model
 from napari_wsi_trust.nn.trusted import evidence as dirichlet
 from napari_wsi_trust.result.types import Findings, Result
@@ -13,7 +13,14 @@ from napari_wsi_trust.verdict.rules import judge
 
 
 def conclude(
-    model: Model, task_index: int, look: Look, findings: Findings, *, site: str | None, device: str, seconds: float
+    model: Model,
+    task_index: int,
+    look: Prediction,
+    findings: Findings,
+    *,
+    site: str | None,
+    device: str,
+    seconds: float,
 ) -> Result:
     task = model.config.tasks[task_index]
     observations = look.observations(task, site_is_new=task.is_new_site(site))

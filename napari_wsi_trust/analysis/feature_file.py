@@ -1,4 +1,4 @@
-"""One feature file under one task. It has no cells and one magnification, so one look sees it all."""
+"""One feature file under one task. It has no squares and one magnification, so one look sees it all."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 
 from napari_wsi_trust.analysis.conclusion import named
-from napari_wsi_trust.analysis.prediction import Circumstances, FinestFields, Look, take_look
-from napari_wsi_trust.analysis.slide import FIRST_LOOK_FIELDS
+from napari_wsi_trust.analysis.prediction import Circumstances, FinestTiles, Prediction, predict
+from napari_wsi_trust.analysis.slide import PATCH_COUNT
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.features.feature_files import FeatureBag, read_bag
 from napari_wsi_trust.model.config import FeatureKind, ModelConfig
@@ -31,11 +31,13 @@ def require_match(config: ModelConfig, kind: FeatureKind, path: Path) -> None:
         raise TrustError(f"{path.name} has {kind}, but the model needs {config.trained_on}; extract it likewise.")
 
 
-class BagReading:
+class FeatureFileAnalysis:
     def __init__(self, model: Model, path: Path, task: int | None) -> None:
         bag = read_bag(path)
         require_match(model.config, bag.kind, path)
-        self._model, self._path, self._branch = model, path, model.network.branches[0]
+        self._model = model
+        self._path = path
+        self._branch = model.network.branches[0]
         self._features = model.network.standardised(torch.from_numpy(bag.features), 0)
         self._bag = bag = replace(bag, features=np.empty((0, bag.kind.width)))  # They may take a gigabyte.
         self._whole = torch.ones(len(self._features))
@@ -45,10 +47,11 @@ class BagReading:
         self.task = task
         reading = self._branch.read(self._features[:, None], self._whole[:, None], task)
         self._evidence, heat = self._branch.weigh(reading, None, task)
-        self._attention, self._places = heat[:, 0], _places(bag)
+        self._attention = heat[:, 0]
+        self._places = _places(bag)
 
-    def steps(self) -> Iterator[Look]:
-        finest = FinestFields(
+    def steps(self) -> Iterator[Prediction]:
+        finest = FinestTiles(
             features=self._features,
             attended=self._features,
             window_evidence=self._branch.evidence(self._features, self.task)[:, None],
@@ -58,12 +61,14 @@ class BagReading:
             other_stain_share=1 - self._whole,
             places=self._places,
         )
-        circumstances = Circumstances(task_was_guessed=self._task_was_guessed, tissue_fields=len(self._features))
-        yield take_look(self._model, self.task, [self._evidence], finest, circumstances)
+        circumstances = Circumstances(task_was_guessed=self._task_was_guessed, tissue_tiles=len(self._features))
+        yield predict(self._model, self.task, [self._evidence], finest, circumstances)
 
     def findings(self) -> Findings:
-        rows, terms = len(self._features), self._model.config.tasks[self.task].terms
-        evidence, grid = self._branch.evidence(self._features, self.task), Grid(0, 0, 1, rows, 1)
+        rows = len(self._features)
+        terms = self._model.config.tasks[self.task].terms
+        evidence = self._branch.evidence(self._features, self.task)
+        grid = Grid(0, 0, 1, rows, 1)
         magnification = Magnification(
             mpp=None,
             coverage=1.0,
@@ -73,7 +78,10 @@ class BagReading:
             attention_map=(rows * self._attention[:, None]).numpy(),
             belief_map=dirichlet.belief(evidence)[:, None].numpy(),
         )
-        corners, side, patches, bounds = self._bag.corners, self._bag.tile_side, [], Box(0, 0, 0, 0)
+        corners = self._bag.corners
+        side = self._bag.tile_side
+        patches = []
+        bounds = Box(0, 0, 0, 0)
         if corners is not None and side and self._bag.is_in_pixels:
             bounds = Box(0, 0, *(corners.max(0) + side).tolist())
             patches = [
@@ -108,7 +116,7 @@ class BagReading:
         rising = np.argsort(attention, kind="stable")
         row_at = np.full(self._places.max(0) + 1, -1, np.int32)
         row_at[tuple(self._places[rising].T)] = rising
-        return [int(row_at.flat[pick]) for pick in select_patches(attention[row_at], row_at >= 0, FIRST_LOOK_FIELDS)]
+        return [int(row_at.flat[pick]) for pick in select_patches(attention[row_at], row_at >= 0, PATCH_COUNT)]
 
 
 def _places(bag: FeatureBag) -> NDArray[np.intp] | None:

@@ -8,40 +8,45 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from napari_wsi_trust.analysis.prediction import FinestFields
-from napari_wsi_trust.features.tiles import FieldSource
+from napari_wsi_trust.analysis.prediction import FinestTiles
+from napari_wsi_trust.features.tiles import TileSource
 from napari_wsi_trust.model.folder import Model
 from napari_wsi_trust.nn.trusted import evidence as dirichlet
-from napari_wsi_trust.nn.trusted.branch import FieldReading
+from napari_wsi_trust.nn.trusted.branch import TileReading
 from napari_wsi_trust.nn.trusted.pooling import tissue_mean
 from napari_wsi_trust.result.types import Magnification, Patch
 from napari_wsi_trust.verdict.foci import window_evidence
 
 
 class Seen(NamedTuple):
-    """One row for each examined field."""
+    """One row for each examined tile."""
 
     rollout: Tensor
     summary: Tensor
     area: Tensor
     features: Tensor
-    cell_evidence: Tensor
+    square_evidence: Tensor
 
 
-class Rung:
+class MagnificationPass:
     def __init__(
-        self, model: Model, index: int, task: int, source: FieldSource, mpp: float, above: "Rung | None"
+        self, model: Model, index: int, task: int, source: TileSource, mpp: float, above: "MagnificationPass | None"
     ) -> None:
-        self._model, self._index, self._task = model, index, task
-        self._branch, self._terms = model.network.branches[index], model.config.tasks[task].terms
-        self.source, self.above, self.mpp = source, above, mpp
+        self._model = model
+        self._index = index
+        self._task = task
+        self._branch = model.network.branches[index]
+        self._terms = model.config.tasks[task].terms
+        self.source = source
+        self.above = above
+        self.mpp = mpp
         self.examined: list[int] = []
-        #: The fields that NMS-PS chose here, best first.
+        #: The tiles that NMS-PS chose here, best first.
         self.picks: list[int] = []
         self._batches: list[Seen] = []
         self.evidence = torch.zeros(len(self._terms))
-        #: Over the cell grid, summing to 1. NaN where not examined.
-        self.heat = np.full(source.cell_grid.shape, np.nan, np.float32)
+        #: Over the square grid, summing to 1. NaN where not examined.
+        self.heat = np.full(source.square_grid.shape, np.nan, np.float32)
 
     @property
     def seen(self) -> Seen:
@@ -50,21 +55,23 @@ class Rung:
 
     @property
     def coverage(self) -> float:
-        missed = np.delete(self.source.field_tissue.ravel(), self.examined)
-        return 1 - float(missed.sum() / self.source.field_tissue.sum())
+        missed = np.delete(self.source.tile_tissue.ravel(), self.examined)
+        return 1 - float(missed.sum() / self.source.tile_tissue.sum())
 
     def waiting(self) -> NDArray[np.bool_]:
-        """[rows, cols]: fields that could be examined next."""
-        waiting: NDArray[np.bool_] = self.source.field_tissue > 0
+        """[rows, cols]: tiles that could be examined next."""
+        waiting: NDArray[np.bool_] = self.source.tile_tissue > 0
         waiting.ravel()[[*self.examined, *self.source.unreadable]] = False
         return waiting & ~np.isnan(self.above.heat) if self.above else waiting
 
-    def examine(self, fields: Sequence[int]) -> None:
-        if readable := self.source.embed(fields):
-            cells, reach, tissue = self.source.gathered(readable)
-            cells = self._model.network.standardised(cells, self._index)
-            reading = self._branch.read(cells, tissue, self._task, reach)
-            self._batches.append(Seen(*reading, tissue_mean(cells, tissue), self._branch.evidence(cells, self._task)))
+    def examine(self, tiles: Sequence[int]) -> None:
+        if readable := self.source.embed(tiles):
+            squares, reach, tissue = self.source.gathered(readable)
+            squares = self._model.network.standardised(squares, self._index)
+            reading = self._branch.read(squares, tissue, self._task, reach)
+            self._batches.append(
+                Seen(*reading, tissue_mean(squares, tissue), self._branch.evidence(squares, self._task))
+            )
             self.examined += readable
 
     def weigh(self) -> None:
@@ -73,36 +80,38 @@ class Rung:
             seen = self.seen
             parent_heat = torch.from_numpy(self.above.heat.ravel()[self.examined]) if self.above else None
             self.evidence, heat = self._branch.weigh(
-                FieldReading(seen.rollout, seen.summary, seen.area), parent_heat, self._task
+                TileReading(seen.rollout, seen.summary, seen.area), parent_heat, self._task
             )
             self.heat = self._as_map(heat)
 
-    def as_finest(self) -> FinestFields:
+    def as_finest(self) -> FinestTiles:
         order = np.argsort(self.examined)
-        fields = sorted(self.examined)
-        seen, cells, embedded = self.seen, self.source.cell_indices(fields), self.source.embedded
-        windows = window_evidence(self._as_map(seen.cell_evidence), self.source.cells_per_side)
-        return FinestFields(
+        tiles = sorted(self.examined)
+        seen = self.seen
+        squares = self.source.square_indices(tiles)
+        embedded = self.source.embedded
+        windows = window_evidence(self._as_map(seen.square_evidence), self.source.squares_per_side)
+        return FinestTiles(
             features=seen.features[order],
             attended=seen.summary[order, : seen.features.shape[-1]],
-            window_evidence=torch.from_numpy(windows.reshape(-1, len(self._terms))[cells]),
+            window_evidence=torch.from_numpy(windows.reshape(-1, len(self._terms))[squares]),
             area=seen.area[order],
-            attention=torch.from_numpy(np.nansum(self.heat.ravel()[cells], axis=1)),
-            sharpness=torch.tensor([embedded[field].sharpness for field in fields]),
-            other_stain_share=torch.tensor([embedded[field].other_stain_share for field in fields]),
-            places=np.stack(np.divmod(fields, self.source.grid.cols), axis=1),
+            attention=torch.from_numpy(np.nansum(self.heat.ravel()[squares], axis=1)),
+            sharpness=torch.tensor([embedded[tile].sharpness for tile in tiles]),
+            other_stain_share=torch.tensor([embedded[tile].other_stain_share for tile in tiles]),
+            places=np.stack(np.divmod(tiles, self.source.grid.cols), axis=1),
         )
 
     def magnification(self) -> Magnification:
-        tissue = self.source.cell_tissue
+        tissue = self.source.square_tissue
         return Magnification(
             mpp=self.mpp,
             coverage=self.coverage,
             belief=dict(zip(self._terms, dirichlet.belief(self.evidence).tolist(), strict=True)),
             uncertainty=float(dirichlet.uncertainty(self.evidence)),
-            grid=self.source.cell_grid,
+            grid=self.source.square_grid,
             attention_map=self.heat / tissue * tissue[~np.isnan(self.heat)].sum(),
-            belief_map=self._as_map(dirichlet.belief(self.seen.cell_evidence)),
+            belief_map=self._as_map(dirichlet.belief(self.seen.square_evidence)),
         )
 
     def patches(self) -> list[Patch]:
@@ -110,17 +119,17 @@ class Rung:
         if self.waiting().ravel()[self.picks].any():
             return []
         patches = []
-        for field in self.picks:
-            if field in self.examined:
-                box = self.source.grid.box(field)
-                evidence = self._branch.evidence(self.seen.features[self.examined.index(field)], self._task)
+        for tile in self.picks:
+            if tile in self.examined:
+                box = self.source.grid.box(tile)
+                evidence = self._branch.evidence(self.seen.features[self.examined.index(tile)], self._task)
                 patches.append(
                     Patch(
                         x=round(box.x),
                         y=round(box.y),
                         size=round(box.width),
                         mpp=self.mpp,
-                        attention=float((self.above or self).heat.ravel()[field]),
+                        attention=float((self.above or self).heat.ravel()[tile]),
                         term=self._terms[int(evidence.argmax())],
                         uncertainty=float(dirichlet.uncertainty(evidence)),
                     )
@@ -128,9 +137,9 @@ class Rung:
         return patches
 
     def _as_map(self, values: Tensor) -> NDArray[np.float32]:
-        """Lay values [examined, cells, ...] out on the cell grid."""
-        tissue = self.source.cell_tissue.ravel()
+        """Lay values [examined, squares, ...] out on the square grid."""
+        tissue = self.source.square_tissue.ravel()
         flat = np.full((len(tissue), *values.shape[2:]), np.nan, np.float32)
-        flat[self.source.cell_indices(self.examined)] = values.numpy()
+        flat[self.source.square_indices(self.examined)] = values.numpy()
         flat[tissue == 0] = np.nan
-        return flat.reshape(*self.source.cell_grid.shape, *values.shape[2:])
+        return flat.reshape(*self.source.square_grid.shape, *values.shape[2:])

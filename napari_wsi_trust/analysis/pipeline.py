@@ -11,9 +11,9 @@ import numpy as np
 import shapely
 
 from napari_wsi_trust.analysis.conclusion import conclude
-from napari_wsi_trust.analysis.feature_file import BagReading
-from napari_wsi_trust.analysis.magnification import Rung
-from napari_wsi_trust.analysis.slide import Descent
+from napari_wsi_trust.analysis.feature_file import FeatureFileAnalysis
+from napari_wsi_trust.analysis.magnification import MagnificationPass
+from napari_wsi_trust.analysis.slide import SlideAnalysis
 from napari_wsi_trust.annotations.read import read_regions
 from napari_wsi_trust.encoder.backbone import resolve_encoder, shapes
 from napari_wsi_trust.encoder.download import DownloadProgress
@@ -23,7 +23,7 @@ from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.features.feature_files import is_feature_file
 from napari_wsi_trust.features.memory import SlideMemory
-from napari_wsi_trust.features.tiling import TissueFields
+from napari_wsi_trust.features.tiling import Tiling
 from napari_wsi_trust.model.config import FeatureKind
 from napari_wsi_trust.model.folder import Model
 from napari_wsi_trust.model.ladder import LadderSetting
@@ -49,7 +49,10 @@ class Analyzer:
         on_download: DownloadProgress | None = None,
         memory: SlideMemory | None = None,
     ) -> None:
-        self.model, self._device, self._on_download, self._memory = model, device, on_download, memory
+        self.model = model
+        self._device = device
+        self._on_download = on_download
+        self._memory = memory
         if isinstance(model.config.trained_on, EncoderSpec):
             _ = self.encoders  # Fail before the first slide. A model of feature files may never need them.
 
@@ -61,7 +64,8 @@ class Analyzer:
 
     @property
     def ladder(self) -> LadderSetting:
-        trained_on, field_px = self.model.config.trained_on, self.encoders[0].spec.field_px
+        trained_on = self.model.config.trained_on
+        field_px = self.encoders[0].spec.field_px
         if isinstance(trained_on, FeatureKind) and trained_on.tile_um:
             return (trained_on.tile_um / field_px,)
         return self.model.config.ladder
@@ -76,19 +80,20 @@ class Analyzer:
         region: shapely.Geometry | None = None,
         cached: bool = False,
         scope: Scope = WHOLE_SLIDE,
-    ) -> Iterator[Descent | BagReading]:
+    ) -> Iterator[SlideAnalysis | FeatureFileAnalysis]:
         index = None if task is None else self.model.config.task_index(task)
         if is_feature_file(path):
-            yield BagReading(self.model, path, index)
+            yield FeatureFileAnalysis(self.model, path, index)
             return
-        ladder, memory = self.ladder, self._memory
+        ladder = self.ladder
+        memory = self._memory
         if memory:
             memory.use_weights_of(self.model.digest if any(each.is_tuned for each in self.encoders) else None)
         with Slide(path) as slide:
-            tissue = TissueFields(
+            tissue = Tiling(
                 slide, slide.mpp(mpp), ladder, self.encoders, region=region, cached=cached, scope=scope, memory=memory
             )
-            yield Descent(self.model, tissue, index)
+            yield SlideAnalysis(self.model, tissue, index)
 
     def analyze(
         self,
@@ -119,27 +124,30 @@ class Analyzer:
         *,
         scope: Scope = WHOLE_SLIDE,
     ) -> Generator[Update, None, None]:
-        started, drawn_at, rung = time.perf_counter(), -np.inf, None
+        started = time.perf_counter()
+        drawn_at = -np.inf
+        magnification = None
         verdicts: list[tuple[str, Status]] = []
         yield Update("Finding tissue")
         with self.open(path, task, mpp, scope=scope) as case:
-            device = self.encoders[0].device_name if isinstance(case, Descent) else "CPU"
+            device = self.encoders[0].device_name if isinstance(case, SlideAnalysis) else "CPU"
             for step in case.steps():
-                if isinstance(step, Rung):
-                    is_due = step is not rung or time.perf_counter() - drawn_at >= REDRAW_SECONDS
-                    rung = step
+                if isinstance(step, MagnificationPass):
+                    is_due = step is not magnification or time.perf_counter() - drawn_at >= REDRAW_SECONDS
+                    magnification = step
                     if is_due:
-                        rung.weigh()
+                        magnification.weigh()
                         drawn_at = time.perf_counter()
-                    yield _progress(rung, case.findings() if is_due else None)
+                    yield _progress(magnification, case.findings() if is_due else None)
                     continue
-                findings, seconds = case.findings(), time.perf_counter() - started
+                findings = case.findings()
+                seconds = time.perf_counter() - started
                 result = conclude(self.model, case.task, step, findings, site=site, device=device, seconds=seconds)
                 verdicts.append((result.term, result.status))
-                if rung is None or not result.provisional or effort.is_spent(verdicts):
+                if magnification is None or not result.provisional or effort.is_spent(verdicts):
                     yield Update("Done", findings=replace(result, provisional=False))
                     return
-                yield _progress(rung, result)
+                yield _progress(magnification, result)
 
 
 def _scope_in(annotations: Path, path: Path) -> Scope:
@@ -162,6 +170,6 @@ def _encoder_behind(kind: FeatureKind) -> EncoderSpec:
     raise TrustError(f"This model learnt from feature files ({kind}) and cannot read pixels; give it such files.")
 
 
-def _progress(rung: Rung, findings: Findings | None) -> Update:
-    stage = f"{'Looking closer' if rung.above else 'Surveying'} at {magnification_label(rung.mpp)}"
-    return Update(stage, len(rung.examined), int(np.count_nonzero(rung.source.field_tissue)), findings)
+def _progress(magnification: MagnificationPass, findings: Findings | None) -> Update:
+    stage = f"{'Looking closer' if magnification.above else 'Surveying'} at {magnification_label(magnification.mpp)}"
+    return Update(stage, len(magnification.examined), int(np.count_nonzero(magnification.source.tile_tissue)), findings)

@@ -1,4 +1,4 @@
-"""What the network makes of the fields examined so far, before any limit or calibration applies."""
+"""What the network makes of the tiles examined so far, before any limit or calibration applies."""
 
 import itertools
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from napari_wsi_trust.model.config import Task
 from napari_wsi_trust.model.folder import Model
-from napari_wsi_trust.model.network import decoded_fields
+from napari_wsi_trust.model.network import decoded_tiles
 from napari_wsi_trust.nn.mecformer.network import Decoding
 from napari_wsi_trust.nn.trusted import evidence as dirichlet
 from napari_wsi_trust.nn.trusted.pooling import substantial
@@ -23,19 +23,19 @@ from napari_wsi_trust.verdict.foci import CLEAR_FINDING, groups, standing_out, s
 from napari_wsi_trust.verdict.rules import Observations
 
 
-class FinestFields(NamedTuple):
+class FinestTiles(NamedTuple):
     """In slide order: the Nyström encoder depends on the order, and the order of looking must not matter."""
 
     features: Tensor
-    #: As `features`, but with the cells weighed by attention.
+    #: As `features`, but with the squares weighed by attention.
     attended: Tensor
-    #: [fields, cells, terms]: of the window around each cell.
+    #: [tiles, squares, terms]: of the window around each square.
     window_evidence: Tensor
     area: Tensor
     attention: Tensor
     sharpness: Tensor
     other_stain_share: Tensor
-    #: [fields, 2]: row and column on the slide. None where that is not known.
+    #: [tiles, 2]: row and column on the slide. None where that is not known.
     places: NDArray[np.intp] | None
 
 
@@ -43,19 +43,19 @@ class FinestFields(NamedTuple):
 class Circumstances:
     task_was_guessed: bool
     #: At the finest magnification.
-    tissue_fields: int
+    tissue_tiles: int
     coverage: float = 1
     is_last_look: bool = True
     features_are_remade: bool = False
     scan_is_too_coarse: bool = False
     has_unreadable_parts: bool = False
     left_out_share: float = 0.0
-    #: The side of a finest field, where it is known.
-    field_mm: float | None = None
+    #: The side of a finest tile, where it is known.
+    tile_mm: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Look:
+class Prediction:
     decoding: Decoding
     #: Each magnification's evidence.
     views: Sequence[Tensor]
@@ -63,14 +63,14 @@ class Look:
     likeness: float
     distance: float
     other_stain_share: float
-    # Of the fields with enough tissue to judge.
+    # Of the tiles with enough tissue to judge.
     area: Tensor
     sharpness: Tensor
-    # Of every field, each on its own, so that neither attention nor the low power can hide a focus.
+    # Of every tile, each on its own, so that neither attention nor the low power can hide a focus.
     finding_log_odds: Tensor | None
-    broadest_finding_fields: int
+    broadest_finding_tiles: int
     places: NDArray[np.intp] | None
-    examined_fields: int
+    examined_tiles: int
     circumstances: Circumstances
 
     @property
@@ -97,25 +97,26 @@ class Look:
             distance=self.distance,
             other_stain_share=self.other_stain_share,
             coverage=self.circumstances.coverage,
-            examined_fields=self.examined_fields,
-            tissue_fields=self.circumstances.tissue_fields,
+            examined_tiles=self.examined_tiles,
+            tissue_tiles=self.circumstances.tissue_tiles,
             blurred_share=float(self.area[self.sharpness < task.limits.least_sharpness].sum() / self.area.sum()),
-            has_illegible_field=bool(self.sharpness.min() < NO_DETAIL + (task.limits.least_sharpness - NO_DETAIL) / 3),
+            has_illegible_tile=bool(self.sharpness.min() < NO_DETAIL + (task.limits.least_sharpness - NO_DETAIL) / 3),
             foci=self._foci(task),
-            broadest_finding_fields=self.broadest_finding_fields,
+            broadest_finding_tiles=self.broadest_finding_tiles,
             scan_is_too_coarse=self.circumstances.scan_is_too_coarse,
             has_unreadable_parts=self.circumstances.has_unreadable_parts,
             left_out_share=self.circumstances.left_out_share,
         )
 
     def largest_focus_mm(self, task: Task) -> float | None:
-        """Between the centres of a focus's farthest fields, and half a field beyond each."""
-        is_suspicious, field_mm = self._suspicious(task), self.circumstances.field_mm
-        if is_suspicious is None or self.places is None or field_mm is None:
+        """Between the centres of a focus's farthest tiles, and half a tile beyond each."""
+        is_suspicious = self._suspicious(task)
+        tile_mm = self.circumstances.tile_mm
+        if is_suspicious is None or self.places is None or tile_mm is None:
             return None
         foci = groups(self.places[is_suspicious])
         hulls = (shapely.get_coordinates(shapely.multipoints(focus).convex_hull) for focus in foci)
-        return max((float(pdist(hull).max(initial=0) + 1) * field_mm for hull in hulls), default=0.0)
+        return max((float(pdist(hull).max(initial=0) + 1) * tile_mm for hull in hulls), default=0.0)
 
     def _foci(self, task: Task) -> tuple[int, ...]:
         is_suspicious = self._suspicious(task)
@@ -128,38 +129,43 @@ class Look:
     def _suspicious(self, task: Task) -> NDArray[np.bool_] | None:
         if task.limits.focus is None or self.finding_log_odds is None:
             return None
-        fields, from_slides = self.circumstances.tissue_fields, task.learnt_from_slides
-        return suspicious(self.finding_log_odds, task.limits.focus, fields, learnt_from_slides=from_slides).numpy()
+        tiles = self.circumstances.tissue_tiles
+        from_slides = task.learnt_from_slides
+        return suspicious(self.finding_log_odds, task.limits.focus, tiles, learnt_from_slides=from_slides).numpy()
 
 
-def take_look(
-    model: Model, task_index: int, views: Sequence[Tensor], finest: FinestFields, circumstances: Circumstances
-) -> Look:
-    network, task = model.network, model.config.tasks[task_index]
+def predict(
+    model: Model, task_index: int, views: Sequence[Tensor], finest: FinestTiles, circumstances: Circumstances
+) -> Prediction:
+    network = model.network
+    task = model.config.tasks[task_index]
     is_judged = substantial(finest.area)
-    features, area = finest.features[is_judged], finest.area[is_judged]
+    features = finest.features[is_judged]
+    area = finest.area[is_judged]
 
-    def decode(fields: Tensor, attention: Tensor) -> Decoding:
-        return network.mecformer.decode(fields[decoded_fields(task, attention)] @ network.sphering, task_index)
+    def decode(tiles: Tensor, attention: Tensor) -> Decoding:
+        return network.mecformer.decode(tiles[decoded_tiles(task, attention)] @ network.sphering, task_index)
 
-    decoding, log_odds, broadest_fields = decode(features, finest.attention[is_judged]), None, 0
+    decoding = decode(features, finest.attention[is_judged])
+    log_odds = None
+    broadest_tiles = 0
     if negatives := task.negative_indices:
         log_odds = dirichlet.finding_log_odds(finest.window_evidence, negatives).amax(-1)
         if not task.learnt_from_slides and finest.places is not None:
-            # This decoder weighs all of its fields alike, so a small focus must be shown to it alone.
-            in_focus = standing_out(log_odds, circumstances.tissue_fields)
+            # This decoder weighs all of its tiles alike, so a small focus must be shown to it alone.
+            in_focus = standing_out(log_odds, circumstances.tissue_tiles)
             if in_focus.any() and int(decoding.log_likelihoods.argmax()) in negatives:
                 decoding = decode(finest.attended[in_focus], finest.attention[in_focus])
             whole = dirichlet.finding_log_odds(network.branches[-1].evidence(features, task_index), negatives)
             clear = finest.places[is_judged.numpy()][(whole > CLEAR_FINDING).numpy()]
-            broadest_fields = max(map(len, groups(clear)), default=0)
+            broadest_tiles = max(map(len, groups(clear)), default=0)
     organ_shares = network.familiarity.organ_shares(features, area)
     compared = features.mean(0, keepdim=True) if task.learnt_from_slides else features
     likeness = 1.0
     if network.likeness and not task.learnt_from_slides:
         telling = area * network.branches[-1].gate(features, task_index).clamp_min(1e-6)
         likeness = float(telling @ network.likeness(features, task_index) / telling.sum())
-    return Look(
+    return Prediction(
         decoding=decoding,
         views=views,
         organ_over_chance=float(organ_shares[task_index] / organ_shares.mean()),
@@ -169,8 +175,8 @@ def take_look(
         area=area,
         sharpness=finest.sharpness[is_judged],
         finding_log_odds=log_odds,
-        broadest_finding_fields=broadest_fields,
+        broadest_finding_tiles=broadest_tiles,
         places=finest.places,
-        examined_fields=len(finest.area),
+        examined_tiles=len(finest.area),
         circumstances=circumstances,
     )

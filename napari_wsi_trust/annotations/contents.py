@@ -67,7 +67,8 @@ def _extent(result: Result) -> str:
 
 def analysed_area(result: Result) -> Geometry:
     """Empty if a feature file does not say where its tiles are."""
-    scope, area = result.slide.scope, shapely.Polygon(result.slide.bounds.corners())
+    scope = result.slide.scope
+    area = shapely.Polygon(result.slide.bounds.corners())
     if scope.region_wkt:
         area = area.intersection(shapely.from_wkt(scope.region_wkt))
     if scope.struck_out_wkt:

@@ -27,7 +27,8 @@ def imagescope_regions(layer: Element) -> Iterator[Region]:
     elements = list(layer.iter("Region"))
     drawn = list(zip(elements, repaired([_geometry(element) for element in elements]), strict=True))
     exclusions = shapely.STRtree([geometry for element, geometry in drawn if _is_negative(element)])
-    layer_name, layer_attribute = layer.get("Name", "").strip() and layer.get("Name"), _named_attribute(layer)
+    layer_name = layer.get("Name", "").strip() and layer.get("Name")
+    layer_attribute = _named_attribute(layer)
     for element, geometry in drawn:
         if _is_negative(element):
             continue
@@ -43,7 +44,8 @@ def _is_negative(region: Element) -> bool:
 
 
 def _geometry(region: Element) -> Geometry:
-    points, kind = points_of(region.iter("Vertex")), region.get("Type", FREEHAND).strip()
+    points = points_of(region.iter("Vertex"))
+    kind = region.get("Type", FREEHAND).strip()
     if kind == RECTANGLE and len(points) == 2:
         return shapely.box(*points[0], *points[1])
     if kind in (FREEHAND, RECTANGLE):
@@ -72,7 +74,8 @@ def imagescope_text(result: Result, review: Review) -> str:
     opinions = [_Layer(contents.verdict_title(result), STATUS_COLOURS[result.status], contents.verdict_facts(result))]
     if facts := contents.review_facts(review):
         opinions.append(_Layer(contents.review_title(review), contents.OWN_COLOUR, facts))
-    drawn, ids = dict[tuple[str | None, int | None], _Layer](), itertools.count(1)
+    drawn = dict[tuple[str | None, int | None], _Layer]()
+    ids = itertools.count(1)
     for number, each in enumerate(contents.outlines_of(result, review)):
         strokes = list(_strokes(each.geometry))
         # The negative pen cuts all of its layer, so an outline with holes needs a layer of its own.

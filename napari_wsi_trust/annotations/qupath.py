@@ -70,7 +70,8 @@ def _polygon(rings: list[Any]) -> Geometry:
 
 
 def geojson_text(result: Result, review: Review, *, uncropped: bool = False) -> str:
-    verdict, opinion = contents.verdict_facts(result), contents.review_facts(review)
+    verdict = contents.verdict_facts(result)
+    opinion = contents.review_facts(review)
     outlines = contents.outlines_of(result, review, qupath_origin(result.slide.bounds, uncropped=uncropped))
     return _collection(outlines, verdict=verdict, review=opinion)
 

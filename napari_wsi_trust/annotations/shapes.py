@@ -41,7 +41,8 @@ def without_holes(polygon: Geometry) -> Iterator[Geometry]:
         yield polygon
         return
     hole_xs = sorted(shapely.Polygon(ring).representative_point().x for ring in polygon.interiors)
-    cut, (left, top, right, bottom) = hole_xs[len(hole_xs) // 2], polygon.bounds
+    cut = hole_xs[len(hole_xs) // 2]
+    (left, top, right, bottom) = polygon.bounds
     for half in (shapely.box(left, top, cut, bottom), shapely.box(cut, top, right, bottom)):
         for piece in parts_of(polygon.intersection(half)):
             if piece.area:

@@ -52,7 +52,7 @@ class Request:
     def analyze(self, path: Path) -> Result:
         with setting_up():
             analyzer = _analyzer(self.model or STARTER_MODEL, self.model_key, self.device)
-        with tqdm(unit="field", leave=False, disable=None) as bar:
+        with tqdm(unit="tile", leave=False, disable=None) as bar:
 
             def show(update: Update) -> None:
                 if update.total != bar.total:

@@ -31,11 +31,14 @@ from napari_wsi_trust.batch.jobs import Job, Made, SetupError
 from napari_wsi_trust.errors import TrustError
 
 DISTRIBUTION = "napari-wsi-trust"
-CONNECT_TIMEOUT_S, ROLL_CALL_S = 10.0, 0.5
+CONNECT_TIMEOUT_S = 10.0
+ROLL_CALL_S = 0.5
 # Once may be the node's fault, or its time limit.
 MOST_WORKERS_LOST_A_JOB = 2
 # From glibc's malloc.h. The size is that to which it would rise by itself.
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, LARGEST_REUSED_BYTES = -1, -3, 32 * 2**20
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
+LARGEST_REUSED_BYTES = 32 * 2**20
 
 # A worker's threads share one model, and a stopped run's last job may still be using it.
 _ONE_JOB_AT_A_TIME = threading.Lock()
@@ -83,7 +86,9 @@ class _Task(Generic[Made]):
 
 class _Dispatcher(Generic[Made]):
     def __init__(self, client: Client, address: str, jobs: Sequence[Job[Made]], marker: Path | None) -> None:
-        self._client, self._address, self._marker = client, address, marker
+        self._client = client
+        self._address = address
+        self._marker = marker
         self._waiting = deque(map(_Ticket, jobs))
         self._running: dict[str, _Task[Made]] = {}
         self._admitted: set[str] = set()
@@ -121,7 +126,8 @@ class _Dispatcher(Generic[Made]):
         submit = functools.partial(self._client.submit, workers=[worker], allow_other_workers=False, pure=False)
         if worker not in self._admitted:
             # From the standard library, so that a worker with any release, or none, can answer.
-            future, ticket = submit(version, DISTRIBUTION), None
+            future = submit(version, DISTRIBUTION)
+            ticket = None
         elif ticket := next((each for each in self._waiting if worker not in each.unseen_by), None):
             self._waiting.remove(ticket)
             # As bytes, or the scheduler would unpickle the job and import torch.

@@ -19,7 +19,8 @@ def embedding_rounds(
     inputs: Sequence[Path], out: Path, spec: EncoderSpec, tile_mpp: float, mpp: float | None, device: str
 ) -> list[list[Job[Entry]]]:
     """Inputs of one name would write one file, so each is in a round of its own, and the first keeps the name."""
-    seen, rounds = Counter[str](), defaultdict[int, list[Job[Entry]]](list)
+    seen = Counter[str]()
+    rounds = defaultdict[int, list[Job[Entry]]](list)
     for path in inputs:
         name = stem_of(path).casefold()
         rounds[seen[name]].append(Job(path, functools.partial(_entry, path, out, spec, tile_mpp, mpp, device)))
@@ -28,7 +29,8 @@ def embedding_rounds(
 
 
 def _entry(path: Path, out: Path, spec: EncoderSpec, tile_mpp: float, mpp: float | None, device: str) -> Entry:
-    work, file = work_key(path, spec.model_dump_json(), tile_mpp, mpp), out / f"{stem_of(path)}.h5"
+    work = work_key(path, spec.model_dump_json(), tile_mpp, mpp)
+    file = out / f"{stem_of(path)}.h5"
     was_done = stated_in(file, "work") == work
     if not was_done:
         with setting_up():

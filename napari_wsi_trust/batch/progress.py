@@ -18,7 +18,9 @@ from napari_wsi_trust.errors import TrustError, explain
 # Writing the whole table after every input would make a large run quadratic.
 WORKING_TO_WRITING_TIME = 20
 LOG_EVERY_S = 30.0
-NEW, SKIPPED, FAILED = "done", "done before", "failed"
+NEW = "done"
+SKIPPED = "done before"
+FAILED = "failed"
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,15 @@ class Report:
     def __init__(
         self, inputs: Sequence[Path], out: Path | None, *, as_json: bool = False, region: Path | None = None
     ) -> None:
-        self._out, self._as_json, self._region = out, as_json, region
-        self._unreported, self._total = dict.fromkeys(inputs), len(inputs)
+        self._out = out
+        self._as_json = as_json
+        self._region = region
+        self._unreported = dict.fromkeys(inputs)
+        self._total = len(inputs)
         self._counts = Counter[str]()
         self._unwritten: list[dict[str, Any]] = []
-        self._write_at_s, self._log_at_s = 0.0, time.monotonic() + LOG_EVERY_S
+        self._write_at_s = 0.0
+        self._log_at_s = time.monotonic() + LOG_EVERY_S
         self._bar = tqdm(total=self._total, unit="input", leave=False, disable=None if self._total > 1 else True)
 
     def __enter__(self) -> Self:
@@ -84,7 +90,9 @@ class Report:
             print(self._progress(), file=sys.stderr)  # A batch job's log has no bar.
 
     def _write(self) -> None:
-        started_s, rows, self._unwritten = time.monotonic(), self._unwritten, []
+        started_s = time.monotonic()
+        rows = self._unwritten
+        self._unwritten = []
         if self._out and rows:
             add_to_summary(rows, self._out)
         self._write_at_s = time.monotonic() + WORKING_TO_WRITING_TIME * (time.monotonic() - started_s)

@@ -53,13 +53,15 @@ def read_summary(folder: Path) -> tuple[Sequence[str], list[dict[str, Any]]]:
 def add_to_summary(summaries: Iterable[dict[str, Any]], folder: Path) -> None:
     """A new row takes the place of the one for the same result file, and of an earlier failure of this input."""
     columns, earlier = read_summary(folder)
-    rows, places = dict(enumerate(earlier)), defaultdict[tuple[str, str], list[int]](list)
+    rows = dict(enumerate(earlier))
+    places = defaultdict[tuple[str, str], list[int]](list)
     for place, row in rows.items():
         places[_identity(row)].append(place)
     for place, summary in enumerate(summaries, start=len(earlier)):
         stated = summary_row(summary)
         new = {column: stated.get(column, "") for column in SUMMARY_COLUMNS}
-        result, path = _cell(new["result"]), _cell(new["path"])
+        result = _cell(new["result"])
+        path = _cell(new["path"])
         for replaced in places.pop((result, ""), []) + places.pop(("", path), []):
             # The user's own columns are kept.
             new = rows.pop(replaced) | {key: cell for key, cell in new.items() if cell or key in SUMMARY_COLUMNS}

@@ -52,7 +52,7 @@ def build(recipe: EncoderRecipe) -> Any:
 
 
 def token_grid(network: Any, output: Tensor) -> Tensor:
-    """[fields, y, x, features] from `forward_features`, whichever layout the network has."""
+    """[tiles, y, x, features] from `forward_features`, whichever layout the network has."""
     if output.ndim == 4:
         return output if getattr(network, "output_fmt", "") == "NHWC" else output.permute(0, 2, 3, 1)
     tokens = output[:, getattr(network, "num_prefix_tokens", 0) :]
@@ -60,8 +60,8 @@ def token_grid(network: Any, output: Tensor) -> Tensor:
     return tokens.reshape(len(tokens), side, side, -1)
 
 
-def field_feature(network: Any, output: Tensor, recipe: EncoderRecipe) -> Tensor:
-    """[fields, features], as the encoder's authors pool it."""
+def tile_feature(network: Any, output: Tensor, recipe: EncoderRecipe) -> Tensor:
+    """[tiles, features], as the encoder's authors pool it."""
     if recipe.pooling == "output":
         pooled: Tensor = network.forward_head(output, pre_logits=True)
         return pooled if pooled.ndim == 2 else pooled[:, 0]
@@ -70,12 +70,12 @@ def field_feature(network: Any, output: Tensor, recipe: EncoderRecipe) -> Tensor
 
 
 def shapes(recipe: EncoderRecipe) -> tuple[int, int, int]:
-    """Tokens a side, the width of a token and the width of a field's feature. Nothing is computed."""
+    """Tokens a side, the width of a token and the width of a tile's feature. Nothing is computed."""
     with torch.device("meta"):
         network = build(recipe)
         output = network.forward_features(torch.empty(1, 3, recipe.field_px, recipe.field_px))
     _, side, _, width = token_grid(network, output).shape
-    return side, width, field_feature(network, output, recipe).shape[-1]
+    return side, width, tile_feature(network, output, recipe).shape[-1]
 
 
 def block_count(recipe: EncoderRecipe) -> int:

@@ -1,4 +1,4 @@
-"""The patch encoder: fields of pixels in, a grid of cell features out."""
+"""The patch encoder: tiles of pixels in, a grid of square features out."""
 
 import copy
 from collections.abc import Mapping
@@ -21,12 +21,13 @@ from napari_wsi_trust.nn.trusted.pooling import area_pooled
 from napari_wsi_trust.nn.trusted.rollout import rollout
 
 # Small on a CPU, where it is no slower and Stop takes effect sooner.
-CPU_BATCH_FIELDS, GPU_BATCH_FIELDS = 8, 64
+CPU_BATCH_TILES = 8
+GPU_BATCH_TILES = 64
 
 
 class Embedding(NamedTuple):
-    cells: Tensor  # [fields, cells, features]
-    reach: Tensor  # [fields, cells]: rollout through the encoder, or ones where it is not asked for
+    squares: Tensor  # [tiles, squares, features]
+    reach: Tensor  # [tiles, squares]: rollout through the encoder, or ones where it is not asked for
 
 
 class _Tokens(nn.Module):
@@ -58,7 +59,7 @@ class Encoder:
         #: On a GPU, `embed` takes its matrix products in float16. Weights, sums and gradients stay in float32.
         self.is_mixed = not exact and self.device.type != "cpu"
         #: It shrinks if the device runs out of memory.
-        self.batch_size = CPU_BATCH_FIELDS if self.device.type == "cpu" else GPU_BATCH_FIELDS
+        self.batch_size = CPU_BATCH_TILES if self.device.type == "cpu" else GPU_BATCH_TILES
         network = backbone.load(spec, on_download)
         self._int8: Any = None
         # Which layers bear integers was measured on these weights, and holds for no others.
@@ -76,13 +77,14 @@ class Encoder:
         return products + str(self.precision).removeprefix("torch.")
 
     def variant(self, tuned: Mapping[str, Tensor], *, rolls_out: bool) -> Self:
-        """One rung's encoder. It shares all weights with this one but those in `tuned`."""
+        """One magnification's encoder. It shares all weights with this one but those in `tuned`."""
         other = copy.copy(self)
-        other.is_tuned, other.rolls_out = bool(tuned), rolls_out
+        other.is_tuned = bool(tuned)
+        other.rolls_out = rolls_out
         if tuned or rolls_out:
             other._int8 = None
             if self._int8:
-                other.batch_size = CPU_BATCH_FIELDS
+                other.batch_size = CPU_BATCH_TILES
             shared = {id(weight): weight for name, weight in self.network.named_parameters() if name not in tuned}
             other.network = copy.deepcopy(self.network, shared)
             other.network.load_state_dict(tuned, strict=False)
@@ -94,23 +96,23 @@ class Encoder:
         return {name: w.float().clone() for name, w in self.network.named_parameters() if name.startswith(names)}
 
     @torch.no_grad()
-    def embed(self, pixels: Tensor, token_tissue: Tensor, cells_per_side: int) -> Embedding:
+    def embed(self, pixels: Tensor, token_tissue: Tensor, squares_per_side: int) -> Embedding:
         """As `forward`, with the features in half precision."""
         if self._int8:
-            needs_patch_tokens = cells_per_side > 1 or self.spec.pooling == "class token and mean"
+            needs_patch_tokens = squares_per_side > 1 or self.spec.pooling == "class token and mean"
             network = self._int8 if needs_patch_tokens else self._int8_class_token
 
-            def cells_of(fields: slice) -> Tensor:
-                output = network.forward_features(self._normalised(pixels[fields]))
-                return self._cells(output, token_tissue[fields], cells_per_side).half()
+            def squares_of(tiles: slice) -> Tensor:
+                output = network.forward_features(self._normalised(pixels[tiles]))
+                return self._squares(output, token_tissue[tiles], squares_per_side).half()
 
-            cells = torch.cat(on_each_core(cells_of, len(pixels)))
-            return Embedding(cells.contiguous(), torch.ones(cells.shape[:2]))
+            squares = torch.cat(on_each_core(squares_of, len(pixels)))
+            return Embedding(squares.contiguous(), torch.ones(squares.shape[:2]))
         while True:
             size = min(self.batch_size, len(pixels))
             try:
                 batches = zip(torch.split(pixels, size), torch.split(token_tissue, size), strict=True)
-                parts = [self._embedded(*batch, cells_per_side) for batch in batches]
+                parts = [self._embedded(*batch, squares_per_side) for batch in batches]
                 return Embedding(*(torch.cat(each).contiguous() for each in zip(*parts, strict=True)))
             except RuntimeError as error:
                 if not is_out_of_memory(error):
@@ -120,24 +122,24 @@ class Encoder:
                     raise TrustError(f"{self.device_name} has run out of memory; {advice}.") from error
                 self.batch_size = size // 2
 
-    def _embedded(self, pixels: Tensor, token_tissue: Tensor, cells_per_side: int) -> Embedding:
-        cells, reach = self.forward(pixels, token_tissue, cells_per_side, mixed=self.is_mixed)
-        if self.is_mixed and not cells.isfinite().all():  # Some encoders overflow float16.
-            cells, reach = self.forward(pixels, token_tissue, cells_per_side)
-        return Embedding(cells.half(), reach)
+    def _embedded(self, pixels: Tensor, token_tissue: Tensor, squares_per_side: int) -> Embedding:
+        squares, reach = self.forward(pixels, token_tissue, squares_per_side, mixed=self.is_mixed)
+        if self.is_mixed and not squares.isfinite().all():  # Some encoders overflow float16.
+            squares, reach = self.forward(pixels, token_tissue, squares_per_side)
+        return Embedding(squares.half(), reach)
 
     def forward(
         self,
         pixels: Tensor,
         token_tissue: Tensor,
-        cells_per_side: int,
+        squares_per_side: int,
         tuning: Mapping[str, Tensor] | None = None,
         *,
         mixed: bool = False,
     ) -> Embedding:
-        """On the CPU, from `pixels` [fields, y, x, RGB] and each token's share of tissue [fields, y, x].
+        """On the CPU, from `pixels` [tiles, y, x, RGB] and each token's share of tissue [tiles, y, x].
 
-        A cell is the mean of its tokens by that share, so glass and padding do not dilute it. The weights in
+        A square is the mean of its tokens by that share, so glass and padding do not dilute it. The weights in
         `tuning` stand in for the network's own, and get the gradients.
         """
         normalised = self._normalised(pixels).to(self.precision)
@@ -150,19 +152,19 @@ class Encoder:
                 )
             weights = {f"network.{name}": weight.to(self.precision) for name, weight in (tuning or {}).items()}
             output = torch.func.functional_call(_Tokens(self.network), weights, normalised)
-        cells = self._cells(output, token_tissue, cells_per_side)
-        reach = torch.ones(cells.shape[:2])
+        squares = self._squares(output, token_tissue, squares_per_side)
+        reach = torch.ones(squares.shape[:2])
         if attentions:
             by_token = backbone.token_grid(self.network, rollout([each.float() for each in attentions])[..., None])
-            reach = area_pooled(by_token, cells_per_side).squeeze(-1)
-        return Embedding(cells.cpu(), reach.cpu())
+            reach = area_pooled(by_token, squares_per_side).squeeze(-1)
+        return Embedding(squares.cpu(), reach.cpu())
 
     def _normalised(self, pixels: Tensor) -> Tensor:
         return ((sent_to(self.device, pixels) - self._mean) / self._std).permute(0, 3, 1, 2)
 
-    def _cells(self, output: Tensor, token_tissue: Tensor, cells_per_side: int) -> Tensor:
-        if cells_per_side == 1:
-            return backbone.field_feature(self.network, output, self.spec).float()[:, None]
+    def _squares(self, output: Tensor, token_tissue: Tensor, squares_per_side: int) -> Tensor:
+        if squares_per_side == 1:
+            return backbone.tile_feature(self.network, output, self.spec).float()[:, None]
         tissue = token_tissue.to(self.device)[..., None]
-        weighted = area_pooled(backbone.token_grid(self.network, output).float() * tissue, cells_per_side)
-        return weighted / area_pooled(tissue, cells_per_side).clamp_min(1e-6)
+        weighted = area_pooled(backbone.token_grid(self.network, output).float() * tissue, squares_per_side)
+        return weighted / area_pooled(tissue, squares_per_side).clamp_min(1e-6)

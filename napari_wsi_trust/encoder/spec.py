@@ -22,7 +22,7 @@ class EncoderRecipe(Stored):
     has_conv_stem: bool = False
     #: How many of a ViT's blocks to run. None for all.
     first_blocks: int | None = None
-    #: The feature of a whole field.
+    #: The feature of a whole tile.
     pooling: Literal["output", "class token", "class token and mean"] = "output"
     field_px: int = 224
     mean: Colour = (0.485, 0.456, 0.406)

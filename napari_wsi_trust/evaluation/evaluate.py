@@ -44,7 +44,8 @@ class Evaluation:
     def add(self, model: Model, samples: Sequence[Sample], device: str, *, uses_site: bool) -> None:
         analyzer = Analyzer(model, device)
         for sample in tqdm(samples, "Evaluating", unit="case", leave=False, disable=None):
-            task, replay = model.config.tasks[model.config.task_index(sample.task)], Replay(sample, analyzer)
+            task = model.config.tasks[model.config.task_index(sample.task)]
+            replay = Replay(sample, analyzer)
             try:
                 replay.settle(task)
                 told = replace(replay, site_is_new=uses_site and task.is_new_site(sample.site))
@@ -58,7 +59,8 @@ class Evaluation:
     def figures(self, seed: int) -> dict[str, Any]:
         if not self.outcomes:
             raise TrustError("\n".join(["No case could be evaluated; add patients, or mend these:", *self.not_tested]))
-        names, ladder = [task.name for task in self.config.tasks], self.config.ladder
+        names = [task.name for task in self.config.tasks]
+        ladder = self.config.ladder
         views = ["thumbnail", "patches"] if ladder == "thumbnail" else list(map(magnification_label, ladder))
         tasks = {}
         for task in self.config.tasks:
@@ -80,7 +82,8 @@ class Evaluation:
         return figures
 
     def _row(self, outcome: Outcome) -> dict[str, Any]:
-        sample, terms = outcome.sample, self.config.tasks[self.config.task_index(outcome.sample.task)].terms
+        sample = outcome.sample
+        terms = self.config.tasks[self.config.task_index(outcome.sample.task)].terms
         return vars(sample) | {
             "slide": sample.path.name,
             "truth": sample.term,

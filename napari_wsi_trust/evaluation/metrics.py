@@ -14,7 +14,8 @@ from napari_wsi_trust.training.calibration.ranking import auc, defined, weighted
 from napari_wsi_trust.training.calibration.threshold import error_bound
 
 RESAMPLES = 1000
-RELIABILITY_BINS, RISK_POINTS = 10, 50
+RELIABILITY_BINS = 10
+RISK_POINTS = 50
 
 
 def task_metrics(
@@ -90,9 +91,11 @@ def _weighted_scores(
     truth: NDArray[np.int_], named: NDArray[np.int_], terms: int, weights: NDArray[np.floating]
 ) -> dict[str, NDArray[np.floating]]:
     """For each row of weights at once; scikit-learn would take seconds for every metric."""
-    shares, one_hot = weights / weights.sum(1, keepdims=True), np.eye(terms)
+    shares = weights / weights.sum(1, keepdims=True)
+    one_hot = np.eye(terms)
     true, called, right = (shares @ each for each in (one_hot[truth], one_hot[named], one_hot[truth] * one_hot[named]))
-    accuracy, chance = right.sum(1), (true * called).sum(1)
+    accuracy = right.sum(1)
+    chance = (true * called).sum(1)
     occurs = true + called > 0
     return {
         "accuracy": accuracy,

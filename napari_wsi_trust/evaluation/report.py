@@ -21,7 +21,9 @@ METRIC_NAMES = {
     "kappa": "Kappa",
     "mcc": "MCC",
 }
-BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#999999"
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
+GREY = "#999999"
 Figures = dict[str, Any]
 
 
@@ -39,7 +41,8 @@ def report_page(figures: Figures) -> str:
 
 
 def _svg(plot: Callable[[Axes, Figures], None], task: Figures) -> str:
-    figure, content = Figure((3.6, 2.9), layout="constrained"), io.BytesIO()
+    figure = Figure((3.6, 2.9), layout="constrained")
+    content = io.BytesIO()
     axes = figure.subplots()
     axes.spines[["top", "right"]].set_visible(False)
     plot(axes, task)
@@ -48,7 +51,8 @@ def _svg(plot: Callable[[Axes, Figures], None], task: Figures) -> str:
 
 
 def _confusion(axes: Axes, task: Figures) -> None:
-    counts, numbers = task["confusion"], [str(number) for number in range(1, len(task["terms"]) + 1)]
+    counts = task["confusion"]
+    numbers = [str(number) for number in range(1, len(task["terms"]) + 1)]
     shares = [[count / max(sum(row), 1) for count in row] for row in counts]
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for true, row in enumerate(counts):

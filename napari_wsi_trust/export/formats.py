@@ -76,7 +76,8 @@ def reserve_names(slides: Iterable[Path], folder: Path) -> dict[Path, list[str]]
     """
     names: dict[Path, list[str]] = {slide: [] for slide in slides}
     stems = {slide: stem_of(slide) for slide in names}
-    own_stems, files = set(stems.values()), sorted(path.name for path in folder.iterdir())
+    own_stems = set(stems.values())
+    files = sorted(path.name for path in folder.iterdir())
     for name in (file.removesuffix(RESULT_SUFFIX) for file in files if file.endswith(RESULT_SUFFIX)):
         may_be_ours = name in own_stems or name.rpartition("-")[0] in own_stems
         if may_be_ours and (slide := origin_of(_files_named(name, folder)[0])[0]) in names:

@@ -16,17 +16,22 @@ from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.slide.regions import Region
 from napari_wsi_trust.slide.slide import Slide
 
-WIDTH_PX, LINE_PX, MARGIN_PX = 1000, 24, 12
+WIDTH_PX = 1000
+LINE_PX = 24
+MARGIN_PX = 12
 
 
 def marked_overview(result: Result, tissue: Image.Image, regions: Sequence[Region] = ()) -> Image.Image:
     """A picture of the scanned area under its survey attention, the patches and the user's regions."""
-    bounds, grid = result.slide.bounds, result.slide.tissue_grid
-    zoom, page = tissue.width / bounds.width, tissue.copy()
+    bounds = result.slide.bounds
+    grid = result.slide.tissue_grid
+    zoom = tissue.width / bounds.width
+    page = tissue.copy()
     shown = (0, 0, bounds.width / grid.step_px, bounds.height / grid.step_px)
     heat = Image.fromarray(overlays(result)[0].rgba(result.slide)).resize(page.size, Image.Resampling.NEAREST, shown)
     page.paste(heat, mask=heat.getchannel("A").point(lambda alpha: alpha * OVERLAY_OPACITY))
-    draw, font = ImageDraw.Draw(page), ImageFont.load_default(24)
+    draw = ImageDraw.Draw(page)
+    font = ImageFont.load_default(24)
     for rank, patch in enumerate(result.patches, start=1):
         box = patch.box.clipped(bounds)
         drawn = Box((box.x - bounds.x) * zoom, (box.y - bounds.y) * zoom, box.width * zoom, box.height * zoom)
@@ -51,7 +56,9 @@ def write_picture(result: Result, path: Path) -> None:
     lines = [line for note in notes for line in textwrap.wrap(note, 115)]
     page = Image.new("RGB", (WIDTH_PX, height_px + (len(lines) + 3) * LINE_PX), "white")
     page.paste(marked_overview(result, tissue))
-    draw, large, small = ImageDraw.Draw(page), ImageFont.load_default(24), ImageFont.load_default(17)
+    draw = ImageDraw.Draw(page)
+    large = ImageFont.load_default(24)
+    small = ImageFont.load_default(17)
     title = f"{result.task}: {result.headline} ({result.status})"
     draw.text((MARGIN_PX, height_px + MARGIN_PX), title, STATUS_COLOURS[result.status], large)
     for row, line in enumerate(lines, start=2):

@@ -19,7 +19,9 @@ from napari_wsi_trust.slide.readers.formats import fingerprint
 from napari_wsi_trust.slide.slide import Slide
 from napari_wsi_trust.wording import percent
 
-MOST_PATCHES, PATCH_PX, OVERVIEW_PX = 6, 256, 900
+MOST_PATCHES = 6
+PATCH_PX = 256
+OVERVIEW_PX = 900
 
 
 def report_text(result: Result, review: Review) -> str:

@@ -1,4 +1,4 @@
-"""A slide's tissue mask and embedded fields, kept on disk between runs."""
+"""A slide's tissue mask and embedded tiles, kept on disk between runs."""
 
 import hashlib
 import uuid

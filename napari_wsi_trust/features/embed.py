@@ -11,7 +11,7 @@ from tqdm import tqdm
 from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.features.feature_files import MAGNIFICATION_AT_1_MPP, FeatureBag, write_bag
-from napari_wsi_trust.features.tiling import TissueFields
+from napari_wsi_trust.features.tiling import Tiling
 from napari_wsi_trust.files import stem_of
 from napari_wsi_trust.model.config import FeatureKind
 from napari_wsi_trust.nn.trusted.pooling import substantial
@@ -36,19 +36,19 @@ def embed_slide(
         # Sheets find features by the slide's name, so a second name would leave them reading the old ones.
         if out.exists() and stated_in(out, "made_from") != made_from:
             raise TrustError(f"{out} is from another slide, scale or encoder; remove it, or choose another --out.")
-        [source] = TissueFields(slide, mpp, (tile_mpp,), [encoder]).sources
-        fields = np.flatnonzero(substantial(torch.from_numpy(source.field_tissue)).numpy()).tolist()
+        [source] = Tiling(slide, mpp, (tile_mpp,), [encoder]).sources
+        tiles = np.flatnonzero(substantial(torch.from_numpy(source.tile_tissue)).numpy()).tolist()
         cols = source.grid.cols
-        in_bands = sorted(fields, key=lambda field: (field // cols // BAND_ROWS, field % cols))
-        with tqdm(total=len(fields), unit="tile", leave=False, disable=None) as progress:
+        in_bands = sorted(tiles, key=lambda tile: (tile // cols // BAND_ROWS, tile % cols))
+        with tqdm(total=len(tiles), unit="tile", leave=False, disable=None) as progress:
             for batch in source.batches(in_bands, max(BATCH_TILES, encoder.batch_size)):
                 progress.update(len(source.embed(batch)))
     if source.unreadable:
         # A feature file cannot say that tissue is missing, and a negative verdict would rest on it.
         raise TrustError(f"{len(source.unreadable)} tiles of {path.name} cannot be decoded; copy or export it again.")
-    features = source.gathered(fields)[0][:, 0].float().numpy()
+    features = source.gathered(tiles)[0][:, 0].float().numpy()
     kind = FeatureKind(width=features.shape[1], encoder=spec.name, tile_um=spec.field_px * tile_mpp, spec=spec)
-    corners = np.array([(box.x, box.y) for box in map(source.grid.box, fields)])
+    corners = np.array([(box.x, box.y) for box in map(source.grid.box, tiles)])
     attributes = {
         "name": stem_of(path),
         "level0_width": slide.width,

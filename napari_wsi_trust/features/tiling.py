@@ -1,4 +1,4 @@
-"""A slide's tissue, cut into fields at each rung of a ladder."""
+"""A slide's tissue, cut into tiles at each magnification of a ladder."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import ScaleError, TrustError
 from napari_wsi_trust.features.cache import Batches, cache_path, cached_tissue, encoder_key, file_key
 from napari_wsi_trust.features.memory import SlideMemory
-from napari_wsi_trust.features.tiles import FieldSource
+from napari_wsi_trust.features.tiles import TileSource
 from napari_wsi_trust.model.ladder import Ladder, LadderSetting
 from napari_wsi_trust.result.types import SlideRecord
 from napari_wsi_trust.slide.geometry import Grid
@@ -24,7 +24,7 @@ from napari_wsi_trust.slide.tissue.mask import THUMBNAIL_LONGEST_PX
 STORED_THUMBNAIL_PX = 768
 
 
-class TissueFields:
+class Tiling:
     def __init__(
         self,
         slide: Slide,
@@ -37,15 +37,17 @@ class TissueFields:
         scope: Scope = WHOLE_SLIDE,
         memory: SlideMemory | None = None,
     ) -> None:
-        """There is an encoder for each rung.
+        """There is an encoder for each magnification.
 
         The tissue inside `region` is taken for a whole case, as training needs. What `scope` leaves out is instead
-        missing from the case. `cached` keeps fields on disk, and `memory` in this process.
+        missing from the case. `cached` keeps tiles on disk, and `memory` in this process.
         """
         assert not cached or scope == WHOLE_SLIDE
         spec = encoders[0].spec
-        self.slide, self.mpp, self.ladder = slide, mpp, _ladder_on(slide, mpp, ladder, spec)
-        if not self.ladder.rungs_resolved(mpp):
+        self.slide = slide
+        self.mpp = mpp
+        self.ladder = _ladder_on(slide, mpp, ladder, spec)
+        if not self.ladder.resolved_count(mpp):
             raise ScaleError(
                 f"{slide.path.name} is too coarse at {mpp:.3g} µm/px; check the scale, "
                 f"or use a scan at {magnification_label(self.ladder.mpps[-1])} or finer."
@@ -53,24 +55,27 @@ class TissueFields:
         masks = memory or SlideMemory()
         usual = cached_tissue(slide, mpp) if cached else masks.tissue(slide, mpp)
         found = usual if scope.sensitivity == WHOLE_SLIDE.sensitivity else masks.tissue(slide, mpp, scope.sensitivity)
-        self.scope, self.mask = scope, scope.applied_to(found)
+        self.scope = scope
+        self.mask = scope.applied_to(found)
         # A lower sensitivity leaves tissue out as surely as an outline does.
         whole = usual.mask | found.mask
         self.left_out_share = int(np.count_nonzero(whole & ~self.mask.mask)) / max(int(np.count_nonzero(whole)), 1)
         if region:
             self.mask = inside(self.mask, region)
-        self.sources: list[FieldSource] = []
-        grid, within = Grid.covering(slide.bounds, spec.field_px * self.ladder.mpps[0] / mpp), None
+        self.sources: list[TileSource] = []
+        grid = Grid.covering(slide.bounds, spec.field_px * self.ladder.mpps[0] / mpp)
+        within = None
         slide_key = (file_key(slide.path), mpp, region and region.wkb) if cached else None
-        for encoder, cells_per_side in zip(encoders, self.ladder.cells_per_side, strict=True):
-            source = FieldSource(slide, self.mask, encoder, grid, cells_per_side, within)
+        for encoder, squares_per_side in zip(encoders, self.ladder.squares_per_side, strict=True):
+            source = TileSource(slide, self.mask, encoder, grid, squares_per_side, within)
             if slide_key and not encoder.is_tuned:
-                source.keep_in(Batches(cache_path("fields", slide_key, encoder_key(encoder), grid, cells_per_side)))
+                source.keep_in(Batches(cache_path("tiles", slide_key, encoder_key(encoder), grid, squares_per_side)))
             if memory:
-                source.kept = memory.fields[encoder_key(encoder), len(self.sources), grid, cells_per_side]
+                source.kept = memory.tiles[encoder_key(encoder), len(self.sources), grid, squares_per_side]
             self.sources.append(source)
-            grid, within = source.cell_grid, source.cell_tissue > 0
-        if not self.sources[-1].field_tissue.any():
+            grid = source.square_grid
+            within = source.square_tissue > 0
+        if not self.sources[-1].tile_tissue.any():
             if self.mask.damage:
                 raise self.undecodable()
             if self.left_out_share:
@@ -86,10 +91,10 @@ class TissueFields:
 
     def record(self) -> SlideRecord:
         finest = self.sources[-1]
-        # As fine as the mask, so that overlays follow the tissue's edge and not the cells'.
-        parts = int(np.clip(THUMBNAIL_LONGEST_PX // max(finest.cell_grid.shape), 1, 14))
-        grid = finest.cell_grid.split(parts)
-        is_tissue_cell = (finest.cell_tissue > 0).repeat(parts, axis=0).repeat(parts, axis=1)
+        # As fine as the mask, so that overlays follow the tissue's edge and not the squares'.
+        parts = int(np.clip(THUMBNAIL_LONGEST_PX // max(finest.square_grid.shape), 1, 14))
+        grid = finest.square_grid.split(parts)
+        is_tissue_square = (finest.square_tissue > 0).repeat(parts, axis=0).repeat(parts, axis=1)
         shrink = -(-max(self.mask.thumbnail.shape) // STORED_THUMBNAIL_PX)
         return SlideRecord(
             path=self.slide.path.resolve(),
@@ -97,7 +102,7 @@ class TissueFields:
             mpp=self.mpp,
             bounds=self.slide.bounds,
             thumbnail=np.asarray(Image.fromarray(self.mask.thumbnail).reduce(shrink)),
-            tissue=(self.mask.shares(grid) > 0.4) & is_tissue_cell,
+            tissue=(self.mask.shares(grid) > 0.4) & is_tissue_square,
             tissue_grid=grid,
             tissue_mm2=self.mask.area_mm2(self.mpp),
             scope=self.scope,
@@ -108,6 +113,6 @@ class TissueFields:
 def _ladder_on(slide: Slide, mpp: float, setting: LadderSetting, spec: EncoderSpec) -> Ladder:
     if setting != "thumbnail":
         return Ladder(setting)
-    # One pixel more, so that rounding never starts a second field.
+    # One pixel more, so that rounding never starts a second tile.
     whole_slide_mpp = (max(slide.bounds.width, slide.bounds.height) + 1) * mpp / spec.field_px
     return Ladder((whole_slide_mpp, whole_slide_mpp / spec.tokens_per_side))

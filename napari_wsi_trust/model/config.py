@@ -43,7 +43,7 @@ class NetworkSize(Stored):
 
 
 class FocusLimits(Stored):
-    """Log-odds for a finding: of the fields of negative cases, and of the top field of cases with a finding."""
+    """Log-odds for a finding: of the tiles of negative cases, and of the top tile of cases with a finding."""
 
     clean_mean: float
     clean_deviation: float
@@ -61,7 +61,7 @@ class Limits(Stored):
     largest_other_stain_share: float = 1
     #: None where the task has no negative term.
     focus: FocusLimits | None = None
-    #: Where the cases were tiles or regions, the most fields of tissue that they still speak for.
+    #: Where the cases were tiles or regions, the most tiles of tissue that they still speak for.
     most_fields: int | None = None
 
 
@@ -114,7 +114,7 @@ class ModelConfig(Stored):
     tasks: tuple[Task, ...] = Field(min_length=1)
 
     @property
-    def rungs(self) -> int:
+    def magnifications(self) -> int:
         return 2 if self.ladder == "thumbnail" else max(len(self.ladder), 1)
 
     def task_index(self, name: str) -> int:

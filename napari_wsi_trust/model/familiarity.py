@@ -1,4 +1,4 @@
-"""Whether fields look like what a task was trained on. Evidential uncertainty cannot tell that."""
+"""Whether tiles look like what a task was trained on. Evidential uncertainty cannot tell that."""
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ LOCALITY = 6.0
 
 
 class Familiarity(nn.Module):
-    """Two tests on field features: which task's organ it is, and how far it is from that task's training data."""
+    """Two tests on tile features: which task's organ it is, and how far it is from that task's training data."""
 
     centres: Tensor
     whitening: Tensor
@@ -20,9 +20,9 @@ class Familiarity(nn.Module):
         self.register_buffer("centres", torch.zeros(tasks, features))
         self.register_buffer("whitening", torch.zeros(tasks, features, features))
 
-    def organ_shares(self, fields: Tensor, area: Tensor) -> Tensor:
+    def organ_shares(self, tiles: Tensor, area: Tensor) -> Tensor:
         """[tasks]: the share of the tissue that looks like each task's organ."""
-        shares: Tensor = area @ self.organ(fields).softmax(-1) / area.sum()
+        shares: Tensor = area @ self.organ(tiles).softmax(-1) / area.sum()
         return shares
 
     def distances(self, features: Tensor, task: int) -> Tensor:
@@ -31,17 +31,17 @@ class Familiarity(nn.Module):
 
 
 class Likeness(nn.Module):
-    """Votes of typical training fields. A classifier must give a new organ to some task; these give it to none."""
+    """Votes of typical training tiles. A classifier must give a new organ to some task; these give it to none."""
 
     def __init__(self, features: int, tasks: int, prototypes: int) -> None:
         super().__init__()
         self.prototypes = nn.Parameter(torch.zeros(prototypes, features))
         self.votes = nn.Parameter(torch.zeros(tasks, prototypes))
 
-    def nearness(self, fields: Tensor) -> Tensor:
-        """[fields, prototypes]"""
-        return (LOCALITY * (F.normalize(fields, dim=-1) @ self.prototypes.T - 1)).exp()
+    def nearness(self, tiles: Tensor) -> Tensor:
+        """[tiles, prototypes]"""
+        return (LOCALITY * (F.normalize(tiles, dim=-1) @ self.prototypes.T - 1)).exp()
 
-    def forward(self, fields: Tensor, task: int) -> Tensor:
-        """For each field: about 1 if it is like the task's training fields, and 0 if like another's or like none."""
-        return self.nearness(fields) @ self.votes[task]
+    def forward(self, tiles: Tensor, task: int) -> Tensor:
+        """For each tile: about 1 if it is like the task's training tiles, and 0 if like another's or like none."""
+        return self.nearness(tiles) @ self.votes[task]

@@ -23,27 +23,31 @@ TUNED_PREFIX = "encoders."
 class Model:
     config: ModelConfig
     network: Network
-    #: For each rung that has any, the encoder's weights that were fine-tuned.
+    #: For each magnification that has any, the encoder's weights that were fine-tuned.
     tuned: dict[int, dict[str, Tensor]] = field(default_factory=dict)
     name: str = ""
     #: Of a saved model. It changes with any weight or setting.
     digest: str = ""
 
     def encoders(self, frozen: Encoder) -> list[Encoder]:
-        """One for each rung."""
+        """One for each magnification."""
         rolls_out = self.config.ladder == "thumbnail"
-        return [frozen.variant(self.tuned.get(rung, {}), rolls_out=rolls_out) for rung in range(self.config.rungs)]
+        return [
+            frozen.variant(self.tuned.get(magnification, {}), rolls_out=rolls_out)
+            for magnification in range(self.config.magnifications)
+        ]
 
 
 def load_model(folder: Path) -> Model:
     config = read_config(folder)
     content = (folder / WEIGHTS_FILE).read_bytes()
-    network, tuned = Network(config), dict[int, dict[str, Tensor]]()
+    network = Network(config)
+    tuned = dict[int, dict[str, Tensor]]()
     try:
         weights = load(content)
         for key in [key for key in weights if key.startswith(TUNED_PREFIX)]:
-            _, rung, name = key.split(".", 2)
-            tuned.setdefault(int(rung), {})[name] = weights.pop(key)
+            _, magnification, name = key.split(".", 2)
+            tuned.setdefault(int(magnification), {})[name] = weights.pop(key)
         network.load_state_dict(weights)
     except (SafetensorError, RuntimeError, ValueError) as error:
         raise TrustError(f"The weights in {folder} are damaged or belong to another model; restore them.") from error
@@ -58,7 +62,11 @@ def require_free(folder: Path) -> None:
 
 def save_model(folder: Path, model: Model, card: str) -> None:
     require_free(folder)
-    tuned = {f"{TUNED_PREFIX}{rung}.{name}": w for rung, named in model.tuned.items() for name, w in named.items()}
+    tuned = {
+        f"{TUNED_PREFIX}{magnification}.{name}": w
+        for magnification, named in model.tuned.items()
+        for name, w in named.items()
+    }
     weights = {name: weight.contiguous() for name, weight in (model.network.state_dict() | tuned).items()}
     with atomic(folder.resolve()) as scratch:
         scratch.mkdir()

@@ -7,10 +7,10 @@ from typing import Literal
 
 from napari_wsi_trust.errors import TrustError
 
-# Each divides the usual sides of a field, so that a cell is whole pixels.
+# Each divides the usual sides of a tile, so that a square is whole pixels.
 ZOOM_STEPS = (2, 4, 8)
 
-#: Scales in µm/px, or the trusted paper's: the whole slide in one field, and then each of its tokens.
+#: Scales in µm/px, or the trusted paper's: the whole slide in one tile, and then each of its tokens.
 LadderSetting = tuple[float, ...] | Literal["thumbnail"]
 
 
@@ -33,16 +33,16 @@ def parse_ladder(text: str) -> LadderSetting:
 
 @dataclass(frozen=True)
 class Ladder:
-    """Scales in µm/px, coarsest first. A cell at one rung is a field at the next."""
+    """Scales in µm/px, coarsest first. A square at one magnification is a tile at the next."""
 
     mpps: tuple[float, ...]
 
     @property
-    def cells_per_side(self) -> tuple[int, ...]:
-        """For each rung. The finest has no rung below it, and repeats the last step. A lone rung has whole fields."""
+    def squares_per_side(self) -> tuple[int, ...]:
+        """For each magnification. The finest repeats the last step, and a lone one has whole tiles."""
         steps = [round(coarse / fine) for coarse, fine in itertools.pairwise(self.mpps)]
         return (*steps, steps[-1]) if steps else (1,)
 
-    def rungs_resolved(self, mpp: float) -> int:
-        """How many rungs an image at this scale holds the detail for."""
-        return sum(mpp <= 2 * rung for rung in self.mpps)
+    def resolved_count(self, mpp: float) -> int:
+        """How many magnifications an image at this scale holds the detail for."""
+        return sum(mpp <= 2 * magnification for magnification in self.mpps)

@@ -8,7 +8,8 @@ from napari_wsi_trust.model.familiarity import Familiarity, Likeness
 from napari_wsi_trust.nn.mecformer.network import MECFormer
 from napari_wsi_trust.nn.trusted.branch import Branch
 
-FOCAL_TASK_DECODED_FIELDS, MOST_DECODED_FIELDS = 32, 8192
+FOCAL_TASK_DECODED_TILES = 32
+MOST_DECODED_TILES = 8192
 
 
 class Network(nn.Module):
@@ -19,24 +20,27 @@ class Network(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        features, task_terms = config.features, [task.terms for task in config.tasks]
-        self.register_buffer("feature_mean", torch.zeros(config.rungs, features))
-        self.register_buffer("feature_deviation", torch.ones(config.rungs, features))
+        features = config.features
+        task_terms = [task.terms for task in config.tasks]
+        self.register_buffer("feature_mean", torch.zeros(config.magnifications, features))
+        self.register_buffer("feature_deviation", torch.ones(config.magnifications, features))
         self.register_buffer("sphering", torch.eye(features))
         term_counts = [len(terms) for terms in task_terms]
-        self.branches = [Branch(features, term_counts, **config.branch.model_dump()) for _ in range(config.rungs)]
+        self.branches = [
+            Branch(features, term_counts, **config.branch.model_dump()) for _ in range(config.magnifications)
+        ]
         self.add_module("rungs", nn.ModuleList(self.branches))
         self.mecformer = MECFormer(features, task_terms, **config.mecformer.model_dump())
         self.familiarity = Familiarity(features, len(task_terms))
         self.likeness = Likeness(features, len(task_terms), config.prototypes) if config.prototypes else None
 
-    def standardised(self, cells: Tensor, rung: int) -> Tensor:
+    def standardised(self, squares: Tensor, magnification: int) -> Tensor:
         """The encoder's features as every part here takes them."""
-        return (cells.float() - self.feature_mean[rung]) / self.feature_deviation[rung]
+        return (squares.float() - self.feature_mean[magnification]) / self.feature_deviation[magnification]
 
 
-def decoded_fields(task: Task, attention: Tensor) -> Tensor:
-    """Which fields the decoder reads, in their order. Where a small focus may decide, it must be among them."""
+def decoded_tiles(task: Task, attention: Tensor) -> Tensor:
+    """Which tiles the decoder reads, in their order. Where a small focus may decide, it must be among them."""
     if task.learnt_from_slides and task.negatives:
-        return attention.argsort(descending=True, stable=True)[:FOCAL_TASK_DECODED_FIELDS].sort().values
-    return torch.arange(0, len(attention), -(-len(attention) // MOST_DECODED_FIELDS))
+        return attention.argsort(descending=True, stable=True)[:FOCAL_TASK_DECODED_TILES].sort().values
+    return torch.arange(0, len(attention), -(-len(attention) // MOST_DECODED_TILES))

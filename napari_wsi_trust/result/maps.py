@@ -69,7 +69,7 @@ class Overlay:
     kind: MapKind
     magnification: Magnification
     scale: ColourScale
-    #: One value a cell, from 0 to 1, NaN where not examined.
+    #: One value a square, from 0 to 1, NaN where not examined.
     values: NDArray[np.float32]
 
     @property
@@ -89,7 +89,8 @@ class Overlay:
         parts = slide.tissue_grid.rows // len(self.values)
         rows, cols = Grid.covering(slide.bounds, slide.tissue_grid.step_px).shape
         # Stripes, because a plain grey over stained tissue passes for one more colour of the scale.
-        stripe_px, row = max(max(slide.tissue.shape) // STRIPES_ACROSS, 2), np.arange(min(rows, len(slide.tissue)))
+        stripe_px = max(max(slide.tissue.shape) // STRIPES_ACROSS, 2)
+        row = np.arange(min(rows, len(slide.tissue)))
         pixels = np.stack([solid, faint]).repeat(parts, axis=2)[row // stripe_px % 2, row // parts, :cols]
         channels_last = np.ascontiguousarray(pixels)[..., None].view(np.uint8)
         channels_last[..., 3] *= slide.tissue[:rows, :cols]
@@ -97,7 +98,8 @@ class Overlay:
 
 
 def term_colours(findings: Findings) -> dict[str, Rgb]:
-    warm, cool = itertools.cycle(FINDING_COLOURS), itertools.cycle(NEGATIVE_COLOURS)
+    warm = itertools.cycle(FINDING_COLOURS)
+    cool = itertools.cycle(NEGATIVE_COLOURS)
     return {term: next(cool if term in findings.negative_terms else warm) for term in findings.magnifications[0].belief}
 
 

@@ -138,7 +138,8 @@ def read_review_file(path: Path) -> SavedReview:
 
 
 def _known(path: Path) -> _Known:
-    known, stamp = _latest.get(path), stamp_of(path)
+    known = _latest.get(path)
+    stamp = stamp_of(path)
     if known is None or known.stamp != stamp:
         known = _Known(stamp, _parsed(path), {})
         _remember(path, known)

@@ -29,7 +29,7 @@ class SlideRecord:
     #: The scanned part of the glass. The thumbnail is stretched over it.
     bounds: Box
     thumbnail: NDArray[np.uint8]
-    #: Which squares of `tissue_grid` are tissue. The grid cuts every magnification's cells evenly.
+    #: Which squares of `tissue_grid` are tissue. The grid cuts every magnification's squares evenly.
     tissue: NDArray[np.bool_]
     tissue_grid: Grid
     #: Of the tissue within `scope`. None for a feature file.
@@ -52,7 +52,7 @@ class Magnification:
     grid: Grid
     #: [rows, cols], as a multiple of what even attention over the examined tissue would give.
     attention_map: NDArray[np.float32]
-    #: [rows, cols, terms], from each cell on its own.
+    #: [rows, cols, terms], from each square on its own.
     belief_map: NDArray[np.float32]
 
     @property
@@ -66,7 +66,7 @@ class Magnification:
 
 @dataclass(frozen=True, kw_only=True)
 class Patch:
-    """A field that NMS-PS chose to zoom into, with the branch's opinion of it alone."""
+    """A tile that NMS-PS chose to zoom into, with the branch's opinion of it alone."""
 
     x: int
     y: int
@@ -114,7 +114,7 @@ class Result(Findings):
     model_digest: str
     device: str
     version: str
-    #: The length of the longest group of suspicious fields; 0 if there is none, None if none can be measured.
+    #: The length of the longest group of suspicious tiles; 0 if there is none, None if none can be measured.
     largest_focus_mm: float | None = None
 
     @property

@@ -14,7 +14,8 @@ SCANNER_SUFFIXES = (".svs", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs", ".svslide"
 SLIDE_SUFFIXES = SCANNER_SUFFIXES + TIFF_SUFFIXES + IMAGE_SUFFIXES
 #: Slides that cannot be read. They are found all the same, so that a batch reports them.
 FOREIGN_FORMATS = {".vsi": "Olympus VSI", ".isyntax": "Philips iSyntax", ".kfb": "KFBIO", ".sdpc": "SDPC"}
-WHOLE_SLIDE_CLASS, SERIES_TAG = "1.2.840.10008.5.1.4.1.1.77.1.6", 0x0020000E
+WHOLE_SLIDE_CLASS = "1.2.840.10008.5.1.4.1.1.77.1.6"
+SERIES_TAG = 0x0020000E
 
 
 def find_slides(folder: Path) -> list[Path]:
@@ -26,7 +27,8 @@ def find_slides(folder: Path) -> list[Path]:
 
 def _slides_in(folder: Path) -> list[Path]:
     try:
-        files, series = _files_in(folder), dicom_series(folder)
+        files = _files_in(folder)
+        series = dicom_series(folder)
         parts = {part for members in series for part in members}
         parts.update(part for file in files if file.suffix.lower() in (".vms", ".vmu") for part in _named_in(file))
     except OSError:
@@ -64,7 +66,8 @@ def fingerprint(path: Path) -> str:
 
 def _digest(path: Path) -> str:
     """Of a file's size and 64 evenly spread blocks, so that gigabytes take milliseconds."""
-    block_bytes, size_bytes = 65536, path.stat().st_size
+    block_bytes = 65536
+    size_bytes = path.stat().st_size
     digest = hashlib.sha256(str(size_bytes).encode())
     with path.open("rb") as file:
         for offset in range(0, size_bytes, max(size_bytes // 64, block_bytes)):

@@ -39,7 +39,8 @@ def united_wkt(geometries: Sequence[shapely.Geometry]) -> str | None:
 
 
 def inside(tissue: "TissueMask", area: shapely.Geometry) -> "TissueMask":
-    box, (left, top, right, bottom) = tissue.box, area.bounds
+    box = tissue.box
+    (left, top, right, bottom) = area.bounds
     x = box.x + (np.arange(tissue.mask.shape[1]) + 0.5) * box.width / tissue.mask.shape[1]
     y = box.y + (np.arange(tissue.mask.shape[0]) + 0.5) * box.height / tissue.mask.shape[0]
     rows, cols = np.nonzero(tissue.mask & ((top <= y) & (y <= bottom))[:, None] & ((left <= x) & (x <= right)))

@@ -21,8 +21,9 @@ __all__ = ["Pixels", "Slide"]
 # Level sizes are rounded, so a level that is meant to be 4 times smaller may report 4.0002.
 DOWNSAMPLE_TOLERANCE = 1.02
 # A model can tell how a level was shrunk, and so a 40x scan from a 20x one, unless the last halving is ours.
-# Reads up to a field's size therefore come from a finer level. Larger ones are for the eye, and must be fast.
-LARGEST_FIELD_PX, FIELD_OVERSAMPLING = 512, 1.8
+# Reads up to a tile's size therefore come from a finer level. Larger ones are for the eye, and must be fast.
+LARGEST_TILE_PX = 512
+TILE_OVERSAMPLING = 1.8
 
 
 class Slide:
@@ -59,9 +60,9 @@ class Slide:
         A damaged tile raises TrustError or, given a `damage` list, is noted there and left blank.
         """
         step_px = max(box.width / width_px, box.height / height_px)
-        if max(width_px, height_px) <= LARGEST_FIELD_PX:
+        if max(width_px, height_px) <= LARGEST_TILE_PX:
             with suppress(TrustError):  # Where the finer level is damaged, the usual one may be whole.
-                return self._read_level(self._level(step_px / FIELD_OVERSAMPLING), box, width_px, height_px, None)
+                return self._read_level(self._level(step_px / TILE_OVERSAMPLING), box, width_px, height_px, None)
         return self._read_level(self._level(step_px), box, width_px, height_px, damage)
 
     def glance(self, box: Box, width_px: int, height_px: int) -> Pixels:
@@ -125,7 +126,8 @@ class Slide:
     def _salvage(self, level: Level, col: int, row: int, width: int, height: int, damage: list[Box]) -> Image.Image:
         """Read tile by tile, so that a damaged one costs only itself."""
         region = Image.new("RGB", (width, height), self._source.background)
-        across, down = _tile_spans(col, width, level.tile_px[0]), _tile_spans(row, height, level.tile_px[1])
+        across = _tile_spans(col, width, level.tile_px[0])
+        down = _tile_spans(row, height, level.tile_px[1])
         for (top, rows), (left, cols) in itertools.product(down, across):
             try:
                 region.paste(self._opaque(level.read(left, top, cols, rows)), (left - col, top - row))

@@ -65,7 +65,8 @@ def _own(outcomes: Sequence[Outcome], task: Task) -> list[Outcome]:
 
 
 def _promise(task: Task, outcomes: Sequence[Outcome], choices: Choices) -> str:
-    calibration, rate = task.calibration, f"{choices.error_rate * 100:g}%"
+    calibration = task.calibration
+    rate = f"{choices.error_rate * 100:g}%"
     if calibration.least_confidence is not None:
         promise = f"supported from a confidence of {percent(calibration.least_confidence)}, with at most {rate} wrong."
         if choices.for_new_sites:

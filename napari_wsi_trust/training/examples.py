@@ -1,4 +1,4 @@
-"""Embedded fields as training holds them, and what every source of bags offers."""
+"""Embedded tiles as training holds them, and what every source of bags offers."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,14 +16,14 @@ EMBEDDING_BATCH = 16
 
 
 @dataclass(frozen=True)
-class Fields:
-    """Fields at one rung. All tensors start with the same axes, such as [bags, fields]."""
+class TileBatch:
+    """TileBatch at one magnification. All tensors start with the same axes, such as [bags, tiles]."""
 
-    cells: Tensor  # [..., cells, features]
-    tissue: Tensor  # [..., cells]: share of the cell that is tissue
-    reach: Tensor | None = None  # [..., cells]: rollout through the encoder
-    parent: Tensor | None = None  # [...]: which of all the cells at the rung above this field is
-    terms: Tensor | None = None  # [..., cells, terms]: share of the cell that shows each term, in a mosaic
+    squares: Tensor  # [..., squares, features]
+    tissue: Tensor  # [..., squares]: share of the square that is tissue
+    reach: Tensor | None = None  # [..., squares]: rollout through the encoder
+    parent: Tensor | None = None  # [...]: which of all the squares at the magnification above this tile is
+    terms: Tensor | None = None  # [..., squares, terms]: share of the square that shows each term, in a mosaic
     # The encoder's input, kept only for fine-tuning.
     pixels: Tensor | None = None
     token_tissue: Tensor | None = None
@@ -39,9 +39,9 @@ class Fields:
         return self.map(lambda tensor: tensor.flatten(axis, axis + 1))
 
     @staticmethod
-    def joined(parts: Sequence["Fields"], join: Callable[[list[Tensor]], Tensor] = torch.stack) -> "Fields":
+    def joined(parts: Sequence["TileBatch"], join: Callable[[list[Tensor]], Tensor] = torch.stack) -> "TileBatch":
         names = [name for name, value in vars(parts[0]).items() if value is not None]
-        return Fields(**{name: join([getattr(part, name) for part in parts]) for name in names})
+        return TileBatch(**{name: join([getattr(part, name) for part in parts]) for name in names})
 
     def embedded_by(self, encoder: Encoder, tuning: Mapping[str, Tensor] | None = None) -> Self:
         """From the pixels anew. Gradients reach `tuning`, which stands in for some of the encoder's weights."""
@@ -50,14 +50,14 @@ class Fields:
         batches = zip(*(torch.split(each, EMBEDDING_BATCH) for each in inputs), strict=True)
         per_side = round(self.tissue.shape[-1] ** 0.5)
         embeddings = [encoder.forward(pixels, tissue, per_side, tuning) for pixels, tissue in batches]
-        cells, reach = map(torch.cat, zip(*embeddings, strict=True))
-        return replace(self, cells=cells.reshape(self.cells.shape), reach=reach.reshape(self.tissue.shape))
+        squares, reach = map(torch.cat, zip(*embeddings, strict=True))
+        return replace(self, squares=squares.reshape(self.squares.shape), reach=reach.reshape(self.tissue.shape))
 
 
 class Members(NamedTuple):
-    """What the decoder and familiarity learn from: standardised features of the finest fields."""
+    """What the decoder and familiarity learn from: standardised features of the finest tiles."""
 
-    #: Each [fields, features]: a slide's fields, or one field of a mosaic.
+    #: Each [tiles, features]: a slide's tiles, or one tile of a mosaic.
     bags: list[Tensor]
     labels: Tensor
 
@@ -73,13 +73,13 @@ class BagSource(Protocol):
 
     @property
     def depth(self) -> int:
-        """How many rungs they reach."""
+        """How many magnifications they reach."""
 
-    def draw(self, rng: np.random.Generator, share: float) -> tuple[list[Fields], Tensor]:
-        """Each rung's fields [bags, fields], and each bag's term. `share` scales the usual number of fields."""
+    def draw(self, rng: np.random.Generator, share: float) -> tuple[list[TileBatch], Tensor]:
+        """Each magnification's tiles [bags, tiles], and each bag's term. `share` scales the usual number of tiles."""
 
-    def some_cells(self, rung: int) -> Tensor:
-        """[cells, features] of tissue."""
+    def some_squares(self, magnification: int) -> Tensor:
+        """[squares, features] of tissue."""
 
     def members(self, network: Network) -> Members: ...
 

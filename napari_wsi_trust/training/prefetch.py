@@ -1,4 +1,4 @@
-"""A cluster embeds ahead of training: its workers fill the feature cache, where training then finds its fields."""
+"""A cluster embeds ahead of training: its workers fill the feature cache, where training then finds its tiles."""
 
 import functools
 import itertools
@@ -10,7 +10,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from napari_wsi_trust.analysis.pipeline import Analyzer
-from napari_wsi_trust.analysis.prediction import Look
+from napari_wsi_trust.analysis.prediction import Prediction
 from napari_wsi_trust.batch.jobs import Job, SetupError, setting_up
 from napari_wsi_trust.batch.run import run_jobs
 from napari_wsi_trust.errors import TrustError
@@ -20,17 +20,17 @@ from napari_wsi_trust.model.folder import Model, load_model, save_model
 from napari_wsi_trust.model.network import Network
 from napari_wsi_trust.training.cohort.sample import Kind, Sample
 from napari_wsi_trust.training.recipe import Choices
-from napari_wsi_trust.training.slides.examples import slide_fields
+from napari_wsi_trust.training.slides.examples import slide_tiles
 from napari_wsi_trust.training.tiles.mosaic_examples import MosaicMaker
 from napari_wsi_trust.training.tiles.mosaic_plan import Order
 
 Work = Callable[[Analyzer], None]
 
 
-def embed_ahead(
+def prefetch_slides(
     samples: Sequence[Sample], model: Model | ModelConfig, choices: Choices, *, looks: int | None = None
 ) -> None:
-    """What `slide_fields` needs with `model` as its chooser or, given `looks`, what that many looks at each need.
+    """What `slide_tiles` needs with `model` as its chooser or, given `looks`, what that many looks at each need.
 
     With only a config there is no chooser yet. Raises one error that lists every slide that failed.
     """
@@ -42,7 +42,7 @@ def embed_ahead(
     _on_workers(work, config, chooser, choices)
 
 
-def pave_ahead(orders: Sequence[Order], config: ModelConfig, choices: Choices) -> None:
+def prefetch_mosaics(orders: Sequence[Order], config: ModelConfig, choices: Choices) -> None:
     _on_workers([(order.samples[0].path, functools.partial(_pave, order)) for order in orders], config, None, choices)
 
 
@@ -93,8 +93,8 @@ def _pave(order: Order, analyzer: Analyzer) -> None:
 def _embed(seed: int, chooses: bool, looks: int | None, sample: Sample, analyzer: Analyzer) -> None:
     model = analyzer.model
     if looks is None:
-        slide_fields(sample, model.config, analyzer.encoders, seed, model if chooses else None)
+        slide_tiles(sample, model.config, analyzer.encoders, seed, model if chooses else None)
         return
     # As in training itself, a held-out case that gets no verdict is passed over.
     with suppress(TrustError), analyzer.open(sample.path, sample.task, sample.mpp, cached=True) as case:
-        list(itertools.islice((step for step in case.steps() if isinstance(step, Look)), looks))
+        list(itertools.islice((step for step in case.steps() if isinstance(step, Prediction)), looks))

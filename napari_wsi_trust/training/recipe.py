@@ -87,15 +87,17 @@ def cohort_problems(samples: Sequence[Sample], choices: Choices, *, is_whole: bo
 def untrained_config(samples: Sequence[Sample], choices: Choices) -> ModelConfig:
     ladder: LadderSetting = ()
     trained_on: EncoderSpec | FeatureKind
-    has_cells, blocks = False, 0
+    has_squares = False
+    blocks = 0
     if kind := samples[0].features:
-        trained_on, features = kind, kind.width
+        trained_on = kind
+        features = kind.width
     else:
         ladder = choices.ladder or DEFAULT_LADDER
-        has_cells = ladder != "thumbnail" and len(ladder) > 1
-        trained_on = resolve_encoder(choices.encoder or (DINOV2_MIDDLE if has_cells else DINOV2).name)
-        _, token_width, field_width = shapes(trained_on)
-        features = field_width if len(ladder) == 1 else token_width
+        has_squares = ladder != "thumbnail" and len(ladder) > 1
+        trained_on = resolve_encoder(choices.encoder or (DINOV2_MIDDLE if has_squares else DINOV2).name)
+        _, token_width, tile_width = shapes(trained_on)
+        features = tile_width if len(ladder) == 1 else token_width
         blocks = _tuned_blocks(trained_on, ladder, choices.finetune)
     tasks = [
         Task(
@@ -112,7 +114,7 @@ def untrained_config(samples: Sequence[Sample], choices: Choices) -> ModelConfig
         features=features,
         tuned_blocks=blocks,
         prototypes=PROTOTYPES_A_TASK * sum(not task.learnt_from_slides for task in tasks),
-        branch=NetworkSize(width=64, heads=4, layers=2 * has_cells),
+        branch=NetworkSize(width=64, heads=4, layers=2 * has_squares),
         mecformer=SLIDE_MECFORMER if all(task.learnt_from_slides for task in tasks) else MOSAIC_MECFORMER,
         tasks=tuple(tasks),
     )
@@ -128,7 +130,7 @@ def is_negative(term: str, choices: Choices) -> bool:
 
 
 def _tuned_blocks(spec: EncoderSpec, ladder: LadderSetting, wanted: int) -> int:
-    if ladder != "thumbnail" and any(spec.field_px % cells for cells in Ladder(ladder).cells_per_side):
+    if ladder != "thumbnail" and any(spec.field_px % squares for squares in Ladder(ladder).squares_per_side):
         raise TrustError(f"The ladder's steps do not divide the {spec.field_px} px of {spec.name}; use other steps.")
     blocks = block_count(spec)
     if not blocks and (wanted or ladder == "thumbnail"):

@@ -10,10 +10,11 @@ from napari_wsi_trust.wording import percent
 LARGEST_CONFLICT = 0.25
 # Only decides whether low confidence is named as a reason: an uncalibrated task is never supported anyway.
 UNCALIBRATED_LEAST_CONFIDENCE = 0.8
-LARGEST_BLURRED_SHARE, LARGEST_BLURRED_SHARE_OF_A_NEGATIVE = 0.25, 0.05
-SMALL_FOCUS_FIELDS = 4
+LARGEST_BLURRED_SHARE = 0.25
+LARGEST_BLURRED_SHARE_OF_A_NEGATIVE = 0.05
+SMALL_FOCUS_TILES = 4
 # About 0.8 mm² for the starter. On a large slide from another lab, false alarms are common but scattered.
-BROAD_FINDING_FIELDS = 16
+BROAD_FINDING_TILES = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,21 +29,21 @@ class Observations:
     features_are_remade: bool
     #: The share of examined tissue that looks like the task's organ, over what chance would give.
     organ_over_chance: float
-    #: To the task's training fields, from about 0 to 1. Always 1 for a task learnt from slides.
+    #: To the task's training tiles, from about 0 to 1. Always 1 for a task learnt from slides.
     likeness: float
     distance: float
     other_stain_share: float
     # These are of the finest magnification.
     coverage: float
-    examined_fields: int
-    tissue_fields: int
+    examined_tiles: int
+    tissue_tiles: int
     blurred_share: float
     #: One is so blurred that a finding in it would give no evidence.
-    has_illegible_field: bool
-    #: The size, in fields, of each connected group of suspicious fields.
+    has_illegible_tile: bool
+    #: The size, in tiles, of each connected group of suspicious tiles.
     foci: tuple[int, ...]
-    #: The size of the largest connected group of fields that each show a finding clearly.
-    broadest_finding_fields: int
+    #: The size of the largest connected group of tiles that each show a finding clearly.
+    broadest_finding_tiles: int
     scan_is_too_coarse: bool
     has_unreadable_parts: bool
     #: Of the slide's tissue, by the user's choice. `coverage` is of the rest.
@@ -51,16 +52,17 @@ class Observations:
 
 def judge(task: Task, seen: Observations) -> tuple[Status, tuple[str, ...]]:
     is_negative = seen.term in task.negatives
-    limits, calibration = task.limits, task.calibration
+    limits = task.limits
+    calibration = task.calibration
     is_other_organ = seen.organ_over_chance < limits.least_organ_over_chance or seen.likeness < limits.least_likeness
     is_unfamiliar = is_other_organ or seen.distance > limits.largest_distance
     threshold = calibration.least_confidence_at_new_site if seen.site_is_new else calibration.least_confidence
     is_validated = calibration.least_confidence is not None
     in_foci = sum(seen.foci)
-    is_focal = len(seen.foci) <= 1 and in_foci <= SMALL_FOCUS_FIELDS and 2 * in_foci < seen.examined_fields
+    is_focal = len(seen.foci) <= 1 and in_foci <= SMALL_FOCUS_TILES and 2 * in_foci < seen.examined_tiles
     is_other_stain = seen.other_stain_share > limits.largest_other_stain_share
-    is_larger_than_validated = seen.tissue_fields > (limits.most_fields or math.inf)
-    is_broad = seen.broadest_finding_fields >= min(BROAD_FINDING_FIELDS, seen.tissue_fields / 2)
+    is_larger_than_validated = seen.tissue_tiles > (limits.most_fields or math.inf)
+    is_broad = seen.broadest_finding_tiles >= min(BROAD_FINDING_TILES, seen.tissue_tiles / 2)
     rules = [
         (is_other_stain, "The colours are not those of the stain that the model knows; the term is only a guess."),
         (
@@ -88,13 +90,13 @@ def judge(task: Task, seen: Observations) -> tuple[Status, tuple[str, ...]]:
             not is_negative and bool(task.negatives) and not is_focal and is_larger_than_validated and not is_broad,
             "The call rests on small foci; no broad area has shown it clearly.",
         ),
-        # A finding stands on its sharp fields, but a blurred field may hide one. 2% of sharp fields test blurred.
+        # A finding stands on its sharp tiles, but a blurred tile may hide one. 2% of sharp tiles test blurred.
         (
             seen.blurred_share > (LARGEST_BLURRED_SHARE_OF_A_NEGATIVE if is_negative else LARGEST_BLURRED_SHARE),
             f"Some of the examined tissue is blurred ({percent(seen.blurred_share)}).",
         ),
         (
-            is_negative and seen.has_illegible_field and seen.blurred_share <= LARGEST_BLURRED_SHARE_OF_A_NEGATIVE,
+            is_negative and seen.has_illegible_tile and seen.blurred_share <= LARGEST_BLURRED_SHARE_OF_A_NEGATIVE,
             "A small area is too blurred to be cleared.",
         ),
         (seen.scan_is_too_coarse, "The image has less detail than the model's highest magnification needs."),

@@ -26,7 +26,8 @@ class WorkerClient(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.is_busy = False
-        self._number, self._is_draining = 0, False
+        self._number = 0
+        self._is_draining = False
         self._received = bytearray()
         self.process = QProcess(self)
         self.process.setProcessChannelMode(QProcess.ProcessChannelMode.ForwardedErrorChannel)

@@ -20,7 +20,8 @@ from napari_wsi_trust.viewer.canvas.layers import (
     thumbnail_layer,
 )
 
-PLUGIN, DOCK = "napari-wsi-trust", "Analyze"
+PLUGIN = "napari-wsi-trust"
+DOCK = "Analyze"
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
@@ -62,6 +63,7 @@ def read(path: Path) -> list[LayerData]:
 def result_on_slide(result: Result, slide_path: Path) -> list[LayerData]:
     if fingerprint(slide_path) != result.slide.fingerprint:
         raise TrustError(f"{slide_path.name} is not the slide that this result is of; locate the original.")
-    slide, located = Slide(slide_path), with_slide_at(result, slide_path.resolve())
+    slide = Slide(slide_path)
+    located = with_slide_at(result, slide_path.resolve())
     subject = Subject(located.slide.path, slide.bounds, located.slide.mpp, located)
     return [slide_layer(slide, subject), *overlay_layers(located, subject)]

@@ -17,7 +17,7 @@ from napari_wsi_trust.verdict.stopping import Effort
 
 @pytest.fixture(scope="module")
 def stream(tmp_path_factory):
-    """Of a slide with 30 fields at the finest scale."""
+    """Of a slide with 30 tiles at the finest scale."""
     path = write_tiff(tmp_path_factory.mktemp("wide") / "wide.tiff", dermis(1344, 1120), mpp=1)
     return list(Analyzer(load_model(STARTER_MODEL)).stream(path, "colon", None, Effort.THOROUGH))
 
@@ -37,14 +37,14 @@ def test_attention_comes_first_and_then_looks_of_10_20_and_the_rest(stream):
     assert stream[-1].findings is results[-1]
 
 
-def test_patches_are_ranked_apart_and_start_at_the_hottest_cell(stream):
+def test_patches_are_ranked_apart_and_start_at_the_hottest_square(stream):
     result = results_in(stream)[-1]
     attention = [patch.attention for patch in result.patches]
     assert attention == sorted(attention, reverse=True)
-    cells = [np.array([patch.y, patch.x]) // 224 for patch in result.patches]
-    assert all(abs(a - b).sum() > 1 for index, a in enumerate(cells) for b in cells[:index])
+    squares = [np.array([patch.y, patch.x]) // 224 for patch in result.patches]
+    assert all(abs(a - b).sum() > 1 for index, a in enumerate(squares) for b in squares[:index])
     heat = result.magnifications[0].attention_map
-    assert heat[tuple(cells[0])] == pytest.approx(np.nanmax(heat), rel=0.05)
+    assert heat[tuple(squares[0])] == pytest.approx(np.nanmax(heat), rel=0.05)
     assert np.nanmean(heat) == pytest.approx(1, abs=0.05)
 
 
@@ -89,7 +89,7 @@ def test_the_same_tissue_at_another_scale_and_in_another_format_gets_the_same_pr
     assert plain.probabilities == pytest.approx(slide.probabilities, abs=0.05)
 
 
-def test_a_tile_smaller_than_a_field_is_analysed(tmp_path):
+def test_a_tile_smaller_than_a_tile_is_analysed(tmp_path):
     Image.fromarray(dermis(96, 96)).save(tmp_path / "a.png")
     [patch] = analyze(tmp_path / "a.png", "lymph node", mpp=1).patches
     assert (patch.x, patch.y, patch.size) == (0, 0, 224)

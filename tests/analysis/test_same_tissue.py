@@ -22,7 +22,7 @@ from napari_wsi_trust import analyze
 
 @pytest.fixture(scope="module")
 def pixels():
-    """Tissue at the corner where the grid of fields starts, with glass beyond it."""
+    """Tissue at the corner where the grid of tiles starts, with glass beyond it."""
     pixels = np.full((1280, 1536, 3), GLASS, np.uint8)
     pixels[:850, :1100] = sample_pixels()[-850:, :1100]
     return pixels

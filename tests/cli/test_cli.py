@@ -138,5 +138,7 @@ def test_the_demo_runs_from_a_wheel_with_no_display_and_no_hub(tmp_path, closed_
 
 
 def test_importing_the_package_and_its_commands_loads_neither_torch_nor_qt():
-    run = python("-c", "import sys, napari_wsi_trust.commands; print({'torch', 'qtpy'} & set(sys.modules))")
+    run = python(
+        "-c", "import sys, napari_wsi_trust.cli as cli; cli._parser(); print({'torch', 'qtpy'} & set(sys.modules))"
+    )
     assert run.stdout.strip() == "set()"

@@ -48,7 +48,7 @@ def test_batches_shrink_to_fit_the_memory_and_stay_so(encoder, inputs, error):
     assert sizes == [5, 2, 2, 1, 2, 2, 1]
 
 
-def test_no_room_for_one_field_is_explained(encoder, inputs):
+def test_no_room_for_one_tile_is_explained(encoder, inputs):
     fail_over(encoder, 0, OUT_OF_MEMORY[0])
     with pytest.raises(TrustError, match=r"out of memory.*choose the CPU"):
         encoder.embed(*inputs)
@@ -63,14 +63,14 @@ def test_other_errors_are_not_retried(encoder, inputs):
 
 @pytest.mark.parametrize("overflows", [False, True])
 def test_half_precision_gives_way_only_where_it_overflows(encoder, inputs, overflows):
-    pixels, token_tissue, cells_per_side = inputs
-    inputs = pixels[:1], token_tissue[:1], cells_per_side
+    pixels, token_tissue, squares_per_side = inputs
+    inputs = pixels[:1], token_tissue[:1], squares_per_side
     layer, dtypes = encoder.network.blocks[0].mlp.fc2, []
     layer.bias.data[0] += 1e5 * overflows
-    expected = encoder.embed(*inputs).cells.float()
+    expected = encoder.embed(*inputs).squares.float()
     layer.register_forward_hook(lambda _layer, _inputs, output: dtypes.append(output.dtype))
     encoder.is_mixed = True
-    assert torch.cosine_similarity(encoder.embed(*inputs).cells.float(), expected, dim=-1).min() > 0.999
+    assert torch.cosine_similarity(encoder.embed(*inputs).squares.float(), expected, dim=-1).min() > 0.999
     assert dtypes == [torch.float16] + [torch.float32] * overflows
 
 

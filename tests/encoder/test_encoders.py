@@ -14,7 +14,7 @@ from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.encoder.presets import PRESETS
 from napari_wsi_trust.nn.trusted.pooling import area_pooled
 
-# Tokens a side, a token's width, a field's width.
+# Tokens a side, a token's width, a tile's width.
 SHAPES = {
     "dinov2": (16, 384, 384),
     "dinov2-middle": (16, 384, 768),
@@ -46,19 +46,19 @@ def saved(folder, recipe, change=lambda weights: weights):
 
 
 @pytest.mark.parametrize("name", ["vit-s32", "ctranspath", "gigapath-flash"])
-def test_a_preset_loads_its_weights_and_gives_cells_and_whole_fields(tmp_path, monkeypatch, name):
+def test_a_preset_loads_its_weights_and_gives_squares_and_whole_tiles(tmp_path, monkeypatch, name):
     monkeypatch.setitem(PRESETS, name, PRESETS[name].model_copy(update={"source": saved(tmp_path, PRESETS[name])}))
-    encoder, (tokens, token_width, field_width) = Encoder(backbone.resolve_encoder(name), "cpu"), SHAPES[name]
+    encoder, (tokens, token_width, tile_width) = Encoder(backbone.resolve_encoder(name), "cpu"), SHAPES[name]
     inputs = torch.randint(256, (2, *[encoder.spec.field_px] * 2, 3), dtype=torch.uint8), torch.ones(2, tokens, tokens)
-    assert encoder.embed(*inputs, 4).cells.shape == (2, 16, token_width)
-    assert encoder.embed(*inputs, 1).cells.shape == (2, 1, field_width)
+    assert encoder.embed(*inputs, 4).squares.shape == (2, 16, token_width)
+    assert encoder.embed(*inputs, 1).squares.shape == (2, 1, tile_width)
 
 
 def test_a_folder_is_pinned_by_its_weights_and_none_is_left_random(tmp_path):
     recipe = PRESETS["lunit"].model_copy(update={"architecture": "resnet10t"})
     spec = backbone.resolve_encoder(saved(tmp_path, recipe))
     assert (spec.tokens_per_side, spec.mean) == (7, recipe.mean)
-    assert Encoder(spec, "cpu").embed(torch.zeros(1, 224, 224, 3), torch.ones(1, 7, 7), 4).cells.shape == (1, 16, 512)
+    assert Encoder(spec, "cpu").embed(torch.zeros(1, 224, 224, 3), torch.ones(1, 7, 7), 4).squares.shape == (1, 16, 512)
     saved(tmp_path, recipe, lambda weights: dict(list(weights.items())[1:]))
     with pytest.raises(TrustError, match="has changed"):
         Encoder(spec, "cpu")
@@ -88,6 +88,6 @@ def test_an_unknown_name_lists_the_presets():
         backbone.resolve_encoder("dino")
 
 
-def test_cells_that_cut_through_tokens_share_them_by_area():
+def test_squares_that_cut_through_tokens_share_them_by_area():
     columns = torch.arange(3.0).expand(1, 3, 3)[..., None]
     assert area_pooled(columns, 2).flatten().tolist() == pytest.approx([1 / 3, 5 / 3] * 2)

@@ -11,7 +11,7 @@ from skimage import data
 from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.encoder.int8 import linear as int8
 from napari_wsi_trust.encoder.int8.streams import on_each_core
-from napari_wsi_trust.encoder.int8.vit import hopeful_attention
+from napari_wsi_trust.encoder.int8.vit import unnormalised_attention
 from napari_wsi_trust.encoder.presets import DINOV2, DINOV2_MIDDLE
 
 needs_int8 = pytest.mark.skipif(not int8.is_exact_here(), reason="This CPU has no VNNI instructions.")
@@ -34,15 +34,15 @@ def inputs():
 def test_features_are_close_to_those_in_float32(inputs, spec):
     fast, exact = Encoder(spec, "cpu"), Encoder(spec, "cpu", exact=True)
     assert exact.arithmetic == "float32"
-    for cells_per_side in (1, 4):
-        features = (encoder.embed(*inputs, cells_per_side).cells.float() for encoder in (fast, exact))
+    for squares_per_side in (1, 4):
+        features = (encoder.embed(*inputs, squares_per_side).squares.float() for encoder in (fast, exact))
         assert torch.cosine_similarity(*features, dim=-1).min() > 0.99
 
 
 @needs_int8
-def test_a_field_does_not_depend_on_the_others_in_its_batch(fast, inputs):
+def test_a_tile_does_not_depend_on_the_others_in_its_batch(fast, inputs):
     among_unlike, among_like = (
-        fast.embed(*(each[rows] for each in inputs), 4).cells[0] for rows in ([0, 1, 2] * 2, [0] * 6)
+        fast.embed(*(each[rows] for each in inputs), 4).squares[0] for rows in ([0, 1, 2] * 2, [0] * 6)
     )
     assert torch.equal(among_unlike, among_like)
 
@@ -59,7 +59,7 @@ def test_attention_holds_where_the_scores_overflow_or_vanish(offset):
     queries, keys, values = torch.randn(3, 2, 5, 4, generator=torch.Generator().manual_seed(0))
     queries[..., 0], keys[..., 0] = offset, 1
     expected = torch.nn.functional.scaled_dot_product_attention(queries, keys, values, scale=1)
-    torch.testing.assert_close(hopeful_attention(queries, keys, values), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(unnormalised_attention(queries, keys, values), expected, atol=1e-4, rtol=0)
 
 
 def test_without_bfloat16_the_features_hold_too(inputs, monkeypatch):
@@ -67,7 +67,7 @@ def test_without_bfloat16_the_features_hold_too(inputs, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
     plain, exact = Encoder(DINOV2, "cpu"), Encoder(DINOV2, "cpu", exact=True)
     assert "bfloat16" not in plain.arithmetic
-    features = (encoder.embed(*inputs, 4).cells.float() for encoder in (plain, exact))
+    features = (encoder.embed(*inputs, 4).squares.float() for encoder in (plain, exact))
     assert torch.cosine_similarity(*features, dim=-1).min() > 0.99
 
 

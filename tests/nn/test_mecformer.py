@@ -14,9 +14,9 @@ LOGITS = torch.tensor([[1, 0.2, 0], [0, 0.4, 1]], dtype=torch.float64)
 PAPER_TASKS = [
     ["non tumor.", "tumor."],
     ["invasive ductal.", "invasive lobular carcinoma."],
-    ["adenocarcinoma.", "squamous cell carcinoma."],
-    ["clear cell.", "papillary.", "chromophobe renal cell carcinoma."],
-    ["adenocarcinoma.", "squamous cell carcinoma."],
+    ["adenocarcinoma.", "squamous square carcinoma."],
+    ["clear square.", "papillary.", "chromophobe renal square carcinoma."],
+    ["adenocarcinoma.", "squamous square carcinoma."],
 ]
 VOCABULARY = Vocabulary(term for terms in PAPER_TASKS for term in terms)
 
@@ -73,9 +73,9 @@ def test_attention_is_exact_up_to_the_landmark_count():
     torch.testing.assert_close(layer(tokens), tokens + layer.output(exact))
 
 
-def test_padding_does_not_move_updates_to_other_fields():
+def test_padding_does_not_move_updates_to_other_tiles():
     layer = NystromLayer(16, 2, dropout=0).requires_grad_(False)
-    layer.convolution.weight.zero_()[:, :, 16] = 1000  # Each field's own value now swamps its attention.
+    layer.convolution.weight.zero_()[:, :, 16] = 1000  # Each tile's own value now swamps its attention.
     tokens = torch.randn(2, 21, 16)
     own = layer.output(1000 * layer.to_qkv(layer.norm(tokens))[..., 32:])
     assert torch.cosine_similarity(layer(tokens) - tokens, own, dim=-1).min() > 0.99
@@ -98,7 +98,7 @@ def test_the_decoder_sees_no_later_word():
 
 
 def test_one_model_learns_tasks_that_read_the_same_bag_in_opposite_ways():
-    model = MECFormer(4, [["clear cell", "papillary"], ["clear cell", "papillary"]], width=16, heads=2, layers=2)
+    model = MECFormer(4, [["clear square", "papillary"], ["clear square", "papillary"]], width=16, heads=2, layers=2)
     optimiser = torch.optim.Adam(model.parameters(), 5e-3)
     truth = torch.tensor([0, 1]).repeat(8)
     for _ in range(120):

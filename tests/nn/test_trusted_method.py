@@ -61,9 +61,9 @@ def test_selection_is_ranked_spread_and_skips_nothing_better(data, shape, count)
     assert len(picks) <= count
     assert all(eligible[pick] for pick in picks)
     assert all(steps(a, b) > 1 and attention[a] >= attention[b] for a, b in itertools.combinations(picks, 2))
-    for cell in map(tuple, np.argwhere(eligible)):
-        is_covered = any(steps(cell, pick) <= 1 and attention[pick] >= attention[cell] for pick in picks)
-        assert is_covered or (len(picks) == count and all(attention[pick] >= attention[cell] for pick in picks))
+    for square in map(tuple, np.argwhere(eligible)):
+        is_covered = any(steps(square, pick) <= 1 and attention[pick] >= attention[square] for pick in picks)
+        assert is_covered or (len(picks) == count and all(attention[pick] >= attention[square] for pick in picks))
 
 
 def test_attention_pooling():
@@ -141,11 +141,11 @@ def branch():
     return Branch(8, [2, 3], width=8, heads=2, layers=2)
 
 
-def test_empty_cells_get_no_attention_and_no_say(branch):
-    cells, tissue = torch.randn(3, 4, 8), torch.tensor([[1, 0.5, 0, 0]]).repeat(3, 1)
-    evidence, heat = branch.weigh(branch.read(cells, tissue, 1), None, 1)
-    cells[:, 2:] = 99
-    torch.testing.assert_close(branch.weigh(branch.read(cells, tissue, 1), None, 1)[0], evidence)
+def test_empty_squares_get_no_attention_and_no_say(branch):
+    squares, tissue = torch.randn(3, 4, 8), torch.tensor([[1, 0.5, 0, 0]]).repeat(3, 1)
+    evidence, heat = branch.weigh(branch.read(squares, tissue, 1), None, 1)
+    squares[:, 2:] = 99
+    torch.testing.assert_close(branch.weigh(branch.read(squares, tissue, 1), None, 1)[0], evidence)
     assert evidence.shape == (3,)
     assert heat.sum().item() == close(1)
     assert not heat[:, 2:].any()

@@ -26,14 +26,14 @@ def square_slide(tmp_path_factory):
 
 
 @given(boxes, st.floats(50, 5000), st.sampled_from([2, 4, 8]), st.data())
-def test_a_grid_covers_its_box_and_its_cells_stay_in_their_fields(box, step_px, parts, data):
+def test_a_grid_covers_its_box_and_its_squares_stay_in_their_tiles(box, step_px, parts, data):
     grid = Grid.covering(box, step_px)
     assert -1e-6 <= grid.extent.right - box.right < step_px + 1e-6
     assert -1e-6 <= grid.extent.bottom - box.bottom < step_px + 1e-6
     row, col = data.draw(st.integers(0, grid.rows - 1)), data.draw(st.integers(0, grid.cols - 1))
-    field = grid.box(row * grid.cols + col)
-    last_cell = grid.split(parts).box(((row + 1) * parts - 1) * grid.cols * parts + (col + 1) * parts - 1)
-    assert (last_cell.right, last_cell.bottom) == pytest.approx((field.right, field.bottom))
+    tile = grid.box(row * grid.cols + col)
+    last_square = grid.split(parts).box(((row + 1) * parts - 1) * grid.cols * parts + (col + 1) * parts - 1)
+    assert (last_square.right, last_square.bottom) == pytest.approx((tile.right, tile.bottom))
 
 
 @given(corners, corners, st.floats(1, 4000), st.floats(0.1, 4), st.integers(0, 2000))

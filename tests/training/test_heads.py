@@ -4,7 +4,7 @@ import torch
 from napari_wsi_trust.model.config import FeatureKind, ModelConfig, NetworkSize, Task
 from napari_wsi_trust.model.network import Network
 from napari_wsi_trust.nn.trusted.evidence import finding_log_odds
-from napari_wsi_trust.training.examples import Fields
+from napari_wsi_trust.training.examples import TileBatch
 from napari_wsi_trust.training.fit.heads import fit_heads
 from napari_wsi_trust.training.tiles.mosaic_bags import MosaicBags
 
@@ -22,8 +22,8 @@ def branch():
     network, labels = Network(config).requires_grad_(False), torch.tensor([0] * 10 + [1] * 300 + [2] * 30)
     noise = 0.3 * torch.randn(len(labels), 1, 4, 2, generator=torch.Generator().manual_seed(0))
     terms = torch.eye(3)[labels, None, None, :2].expand(-1, 1, 4, -1)
-    fields = Fields(CENTRES[labels, None, None] + noise, torch.ones(len(labels), 1, 4), terms=terms)
-    fit_heads(network, [MosaicBags(0, TASK, [fields])])
+    tiles = TileBatch(CENTRES[labels, None, None] + noise, torch.ones(len(labels), 1, 4), terms=terms)
+    fit_heads(network, [MosaicBags(0, TASK, [tiles])])
     return network.branches[0]
 
 

@@ -62,7 +62,7 @@ def test_tiles_train_a_model_that_repeats_from_the_cache(tmp_path, embedded):
         assert (result.headline, result.task_was_guessed) == (headline, False)
         assert "The skin task is not validated." in result.reasons
     pixels = dermis(1344, 1120).copy()
-    pixels[320:640, 480:800] = epidermis(320, 320)  # A fifteenth of the area, on the corners of four fields.
+    pixels[320:640, 480:800] = epidermis(320, 320)  # A fifteenth of the area, on the corners of four tiles.
     focal = named(model, tmp_path, pixels)
     assert focal.term == "squamous epithelium"
     assert any("small foc" in reason for reason in focal.reasons)
@@ -90,8 +90,8 @@ def test_two_regions_of_one_slide_train_a_longer_ladder(tmp_path):
 
 def test_slides_are_embedded_only_where_the_branch_above_or_chance_chooses(tmp_path, embedded):
     model = train(slide_sheet(tmp_path, 2688, 1792), "model", "--steps", "20")
-    survey_fields, finest_fields = 6, 96
-    assert sum(embedded) < 2 * (survey_fields + 0.6 * finest_fields)
+    survey_tiles, finest_tiles = 6, 96
+    assert sum(embedded) < 2 * (survey_tiles + 0.6 * finest_tiles)
     assert [named(model, tmp_path, layer(896, 448), mpp=1).term for layer in LAYERS.values()] == list(LAYERS)
 
 

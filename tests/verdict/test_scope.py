@@ -28,7 +28,7 @@ from napari_wsi_trust.verdict.stopping import Effort
 
 @pytest.fixture(scope="module")
 def slide(tmp_path_factory):
-    """Four by two fields, all tissue."""
+    """Four by two tiles, all tissue."""
     return write_tiff(tmp_path_factory.mktemp("scope") / "a.tiff", dermis(896, 448), mpp=1)
 
 
@@ -71,7 +71,7 @@ def test_an_absence_is_never_supported_once_tissue_is_left_out():
     assert judge(TASK, replace(FINDING, left_out_share=0.5)) == (Status.SUPPORTED, ())
 
 
-def test_memory_spares_all_but_the_fields_that_an_outline_cuts_and_changes_nothing(slide, monkeypatch):
+def test_memory_spares_all_but_the_tiles_that_an_outline_cuts_and_changes_nothing(slide, monkeypatch):
     model, struck = load_model(STARTER_MODEL), shapely.box(0, 0, 300, 224).wkt
     analyzer, fresh = Analyzer(model, memory=SlideMemory()), final(Analyzer(model), slide, struck_out_wkt=struck)
     whole = final(analyzer, slide)

@@ -36,12 +36,12 @@ FINDING = Observations(
     distance=1,
     other_stain_share=0,
     coverage=0.01,
-    examined_fields=20,
-    tissue_fields=2000,
+    examined_tiles=20,
+    tissue_tiles=2000,
     blurred_share=0,
-    has_illegible_field=False,
+    has_illegible_tile=False,
     foci=(3, 2, 1),
-    broadest_finding_fields=3,
+    broadest_finding_tiles=3,
     scan_is_too_coarse=False,
     has_unreadable_parts=False,
 )
@@ -61,7 +61,7 @@ def test_only_a_calibrated_task_is_supported(seen):
         (replace(FINDING, confidence=0.89), "not confident"),
         (replace(FINDING, conflict=0.7), "disagree"),
         (replace(FINDING, task_was_guessed=True), "guessed"),
-        (replace(FINDING, tissue_fields=2001), "small foci"),
+        (replace(FINDING, tissue_tiles=2001), "small foci"),
         (replace(FINDING, distance=1.6), "looks unusual"),
         (replace(FINDING, site_is_new=True), "not validated for slides from a new site"),
         (replace(FINDING, features_are_remade=True), "another tool's feature files"),
@@ -72,7 +72,7 @@ def test_only_a_calibrated_task_is_supported(seen):
         (replace(ABSENCE, coverage=0.999), "Not all tissue was examined at high power (>99%)"),
         (replace(ABSENCE, foci=(1,)), "suspicious"),
         (replace(ABSENCE, blurred_share=0.06), "blurred"),
-        (replace(ABSENCE, blurred_share=0.01, has_illegible_field=True), "too blurred to be cleared"),
+        (replace(ABSENCE, blurred_share=0.01, has_illegible_tile=True), "too blurred to be cleared"),
     ],
 )
 def test_each_doubt_alone_asks_for_review(seen, words):
@@ -89,7 +89,7 @@ def test_unfamiliar_tissue_outranks_confidence(change):
 
 
 def test_tiles_speak_for_a_whole_slide_only_through_a_broad_finding_or_a_full_search():
-    broad, clear = (replace(seen, tissue_fields=10**5, broadest_finding_fields=16) for seen in (FINDING, ABSENCE))
+    broad, clear = (replace(seen, tissue_tiles=10**5, broadest_finding_tiles=16) for seen in (FINDING, ABSENCE))
     assert judge(TASK, broad) == judge(TASK, clear) == (Status.SUPPORTED, ())
     [reason] = judge(TASK.model_copy(update={"negatives": ()}), broad)[1]
     assert "much smaller pieces" in reason
@@ -117,9 +117,9 @@ def test_when_looking_stops(effort, looks, stops):
 
 
 def test_a_negative_names_what_was_not_found(planted_result):
-    probabilities = {"adenocarcinoma": 0.1, "benign": 0.8, "squamous cell carcinoma": 0.1}
+    probabilities = {"adenocarcinoma": 0.1, "benign": 0.8, "squamous square carcinoma": 0.1}
     result = replace(planted_result, term="benign", probabilities=probabilities)
-    assert result.headline == "No adenocarcinoma or squamous cell carcinoma found"
+    assert result.headline == "No adenocarcinoma or squamous square carcinoma found"
 
 
 def test_a_stopped_analysis_is_never_supported(planted_result):

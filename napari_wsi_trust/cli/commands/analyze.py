@@ -31,7 +31,8 @@ def run(options: Namespace) -> int:
     from napari_wsi_trust.model.config import read_config
     from napari_wsi_trust.verdict.stopping import Effort
 
-    inputs, out = inputs_of(options, features=True), options.out and options.out.absolute()
+    inputs = inputs_of(options, features=True)
+    out = options.out and options.out.absolute()
     with Report(inputs, out, as_json=options.json, region=options.region) as report:
         if options.region and len(inputs) > 1:
             raise TrustError("A region belongs to one slide; give --region with one input at a time.")

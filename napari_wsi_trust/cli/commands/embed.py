@@ -28,7 +28,9 @@ def run(options: Namespace) -> int:
     if tile_mpps == "thumbnail":
         raise TrustError("--tile-mpp is a scale in µm per pixel, such as 0.5.")
     require_usable(options.out)
-    inputs, out, spec = inputs_of(options, features=False), options.out.absolute(), resolve_encoder(options.encoder)
+    inputs = inputs_of(options, features=False)
+    out = options.out.absolute()
+    spec = resolve_encoder(options.encoder)
     with Report(inputs, out) as report:
         for jobs in embedding_rounds(inputs, out, spec, tile_mpps[0], options.mpp, options.device):
             with closing(run_jobs(jobs, options.scheduler, out)) as outcomes:

@@ -20,7 +20,8 @@ def run(options: Namespace) -> int:
     from napari_wsi_trust.result.review import review_by_fingerprint
     from napari_wsi_trust.result.store import load_result
 
-    out, chosen = options.out, FORMATS[options.format]
+    out = options.out
+    chosen = FORMATS[options.format]
     if out.suffix.lower() not in (chosen.suffix, *chosen.other_suffixes):
         raise TrustError(f"{out.name} is no name for {chosen.label}; end it in {chosen.suffix}.")
     result = load_result(options.result)

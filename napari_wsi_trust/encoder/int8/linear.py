@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-LARGEST_CODE, LARGEST_WEIGHT = 255, 127
+LARGEST_CODE = 255
+LARGEST_WEIGHT = 127
 
 
 class Spread(NamedTuple):
@@ -70,6 +71,7 @@ def is_exact_here() -> bool:
     has_kernels = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
     if not has_kernels or torch.cpu.get_capabilities().get("architecture") != "x86_64":
         return False
-    ones, zeros = torch.ones(64), torch.zeros(64)
+    ones = torch.ones(64)
+    zeros = torch.zeros(64)
     layer = Int8Linear(torch.ones(64, 64), zeros, Coding(ones, zeros), zeros)
     return torch.allclose(layer(torch.full((64, 64), LARGEST_CODE, dtype=torch.uint8)), 64 * LARGEST_CODE * ones)

@@ -16,7 +16,7 @@ from napari_wsi_trust.encoder.int8.linear import LARGEST_CODE, Coding, Int8Linea
 # Public domain, as the sample is. Changing it changes every feature.
 CALIBRATION_PICTURE = Path(__file__).with_name("calibration.png")
 # A few of an MLP's neurons fire up to thirty times harder than the rest, and would set the step for all.
-LOUD_NEURONS = 16
+OUTLIER_NEURONS = 16
 GELU_MINIMUM = -0.17
 # Over the loudest of the others that the calibration pixels bring out.
 HEADROOM = 1.3
@@ -37,8 +37,8 @@ class Patches(nn.Module):
         self._weight = convolution.weight.permute(0, 2, 3, 1).flatten(1).to(precision)
         self._bias = convolution.bias.clone()
 
-    def forward(self, fields: Tensor) -> Tensor:
-        rows = fields.permute(0, 2, 3, 1).to(self._weight.dtype)
+    def forward(self, tiles: Tensor) -> Tensor:
+        rows = tiles.permute(0, 2, 3, 1).to(self._weight.dtype)
         per_side = rows.shape[1] // self._side_px
         patches = rows.reshape(len(rows), per_side, self._side_px, per_side, -1).transpose(2, 3)
         tokens: Tensor = patches.reshape(len(rows), per_side**2, -1) @ self._weight.T + self._bias
@@ -47,9 +47,12 @@ class Patches(nn.Module):
 
 class Int8Attention:
     def __init__(self, block: Any, spreads: Spreads, precision: torch.dtype, *, is_sharp: bool) -> None:
-        self._attend = guarded_attention if is_sharp else hopeful_attention
-        self._norm, self._heads, self._precision = copy.deepcopy(block.norm1), block.attn.num_heads, precision
-        qkv, proj = block.attn.qkv, block.attn.proj
+        self._attend = guarded_attention if is_sharp else unnormalised_attention
+        self._norm = copy.deepcopy(block.norm1)
+        self._heads = block.attn.num_heads
+        self._precision = precision
+        qkv = block.attn.qkv
+        proj = block.attn.proj
         gain = torch.ones(qkv.out_features)
         gain[: proj.in_features] = block.attn.scale
         weight = qkv.weight * gain[:, None]
@@ -63,12 +66,12 @@ class Int8Attention:
     def __call__(self, tokens: Tensor, first: int | None) -> Tensor:
         """The update of the `first` tokens, or of all."""
         qkv = self._qkv(self._qkv.coding.encode(self._norm(tokens)), self._precision)
-        mixed = torch.stack([self._mixed(field, first) for field in qkv.unbind()]).flatten(2)
+        mixed = torch.stack([self._mixed(tile, first) for tile in qkv.unbind()]).flatten(2)
         update: Tensor = torch.ops.mkldnn._linear_pointwise(mixed, self._proj_weight, self._proj_bias, "none", [], "")
         return update
 
     def _mixed(self, qkv: Tensor, first: int | None) -> Tensor:
-        """One field at a time, whose scores fit the cache."""
+        """One tile at a time, whose scores fit the cache."""
         queries, keys, values = qkv.view(len(qkv), 3, self._heads, -1).permute(1, 2, 0, 3).contiguous().unbind()
         return self._attend(queries[:, :first], keys, values).transpose(0, 1)
 
@@ -78,7 +81,7 @@ def guarded_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     return (queries @ keys.mT).softmax(-1) @ values
 
 
-def hopeful_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+def unnormalised_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """The same, and faster still while the scores need no guard against overflow."""
     weights = (queries @ keys.mT).exp_()
     totals = weights.sum(-1, keepdim=True)
@@ -91,14 +94,18 @@ def hopeful_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
 class Int8Mlp:
     def __init__(self, block: Any, spreads: Spreads) -> None:
         self._norm = copy.deepcopy(block.norm2)
-        fc1, fc2, gain = block.mlp.fc1, block.mlp.fc2, block.ls2.gamma
-        inputs, hidden = spreads[fc1], spreads[fc2]
-        loud, quiet = hidden.high.argsort(descending=True, stable=True).tensor_split([LOUD_NEURONS])
+        fc1 = block.mlp.fc1
+        fc2 = block.mlp.fc2
+        gain = block.ls2.gamma
+        inputs = spreads[fc1]
+        hidden = spreads[fc2]
+        loud, quiet = hidden.high.argsort(descending=True, stable=True).tensor_split([OUTLIER_NEURONS])
         coding = Coding.balanced(inputs, fc1.weight)
         self._loud_in, self._quiet_in = (
             Int8Linear(fc1.weight[neurons], fc1.bias[neurons], coding, inputs.mean) for neurons in (loud, quiet)
         )
-        weight, bias = fc2.weight * gain[:, None], fc2.bias * gain
+        weight = fc2.weight * gain[:, None]
+        bias = fc2.bias * gain
         self._loud_out = weight[:, loud].T.contiguous()
         step = (HEADROOM * hidden.high[quiet].max() - GELU_MINIMUM) / LARGEST_CODE
         self._quiet_out = Int8Linear(
@@ -115,7 +122,9 @@ class Int8Mlp:
 class Block(nn.Module):
     def __init__(self, attention: Int8Attention, mlp: Callable[[Tensor], Tensor], first: int | None = None) -> None:
         super().__init__()
-        self.attention, self.mlp, self._first = attention, mlp, first
+        self.attention = attention
+        self.mlp = mlp
+        self._first = first
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = self.attention(tokens, self._first).float().add_(tokens[:, : self._first])
@@ -139,7 +148,7 @@ def quantised(network: Any, examples: Tensor, precision: torch.dtype) -> Any:
                 note = layer.register_forward_pre_hook(lambda layer, x: spreads.update({layer: Spread.of(x[0])}))
                 hooks.enter_context(note)
         network.forward_features(examples)
-    # The first MLP alone, in integers, would bring some cells down to a cosine of 0.7.
+    # The first MLP alone, in integers, would bring some squares down to a cosine of 0.7.
     mlps = [_float_mlp(network.blocks[0], precision)]
     mlps += [Int8Mlp(block, spreads) for block in network.blocks[1:]]
     attentions = [
@@ -157,7 +166,7 @@ def class_token_only(network: Any) -> Any:
 
     def mlp(tokens: Tensor) -> Tensor:
         """Products of so few rows round differently with their number, which the count of cores would then decide."""
-        return torch.cat([last.mlp(field) for field in torch.split(tokens, 1)])
+        return torch.cat([last.mlp(tile) for tile in torch.split(tokens, 1)])
 
     return _with_blocks(network, [*earlier, Block(last.attention, mlp, first=1)])
 

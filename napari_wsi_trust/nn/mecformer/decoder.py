@@ -21,19 +21,19 @@ class TermDecoder(nn.Module):
         )
         self.to_words = nn.Linear(width, len(vocabulary), bias=False)
 
-    def forward(self, tokens: Tensor, fields: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, tiles: Tensor) -> Tensor:
         """Log-probabilities [bags, tokens, words] of the word after each token, seeing no later token."""
         count = tokens.shape[1]
         hidden = self.words(tokens) + self.positions[:count]
         # Padding only follows a term, so this hides it from every word too.
         later = torch.ones(count, count, dtype=torch.bool).triu(1)
         for layer in self.layers:
-            hidden = layer(hidden, fields, tgt_mask=later)
+            hidden = layer(hidden, tiles, tgt_mask=later)
         logits: Tensor = self.to_words(hidden)
         return logits.log_softmax(-1)
 
-    def log_likelihood(self, terms: Tensor, fields: Tensor) -> Tensor:
+    def log_likelihood(self, terms: Tensor, tiles: Tensor) -> Tensor:
         """[bags]: of each bag's encoded term, <eos> included."""
         following = terms[:, 1:]
-        per_word: Tensor = self(terms[:, :-1], fields).gather(-1, following[..., None]).squeeze(-1)
+        per_word: Tensor = self(terms[:, :-1], tiles).gather(-1, following[..., None]).squeeze(-1)
         return (per_word * (following != PAD)).sum(-1)

@@ -28,17 +28,17 @@ class MECFormer(nn.Module):
         self.encoder = nn.Sequential(*(NystromLayer(width, heads, DROPOUT) for _ in range(layers)))
         self.decoder = TermDecoder(vocabulary, width, heads, layers, DROPOUT)
 
-    def forward(self, fields: Tensor, task: int) -> tuple[Tensor, Tensor]:
-        """Log-likelihoods [bags, terms] and router logits, for bags [bags, fields, features].
+    def forward(self, tiles: Tensor, task: int) -> tuple[Tensor, Tensor]:
+        """Log-likelihoods [bags, terms] and router logits, for bags [bags, tiles, features].
 
         Only the task's own terms are scored, so no invalid one can come out.
         """
         terms = self._task_terms[task]
-        projected, logits = self.experts(fields, task)
+        projected, logits = self.experts(tiles, task)
         encoded = self.encoder(projected).repeat_interleave(len(terms), dim=0)
-        return self.decoder.log_likelihood(terms.repeat(len(fields), 1), encoded).reshape(len(fields), -1), logits
+        return self.decoder.log_likelihood(terms.repeat(len(tiles), 1), encoded).reshape(len(tiles), -1), logits
 
-    def decode(self, fields: Tensor, task: int) -> Decoding:
-        """For one bag [fields, features]."""
-        [log_likelihoods], [logits] = self.forward(fields[None], task)
+    def decode(self, tiles: Tensor, task: int) -> Decoding:
+        """For one bag [tiles, features]."""
+        [log_likelihoods], [logits] = self.forward(tiles[None], task)
         return Decoding(log_likelihoods, routed_weights(logits, task, 1), routed_weights(logits, task, GAMMA))

@@ -1,4 +1,4 @@
-"""MECFormer's encoder layer: attention whose cost grows in step with the number of fields."""
+"""MECFormer's encoder layer: attention whose cost grows in step with the number of tiles."""
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +22,8 @@ def pseudo_inverse(matrix: Tensor) -> Tensor:
 class NystromLayer(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.landmarks = heads, width // 2
+        self.heads = heads
+        self.landmarks = width // 2
         self.norm = nn.LayerNorm(width)
         self.to_qkv = nn.Linear(width, 3 * width, bias=False)
         self.convolution = nn.Conv2d(heads, heads, (CONVOLUTION_TAPS, 1), padding="same", groups=heads, bias=False)
@@ -30,7 +31,7 @@ class NystromLayer(nn.Module):
         self.output = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        """[bags, fields, width] in and out. Exact while there are no more fields than landmarks."""
+        """[bags, tiles, width] in and out. Exact while there are no more tiles than landmarks."""
         count = tokens.shape[1]
         is_exact = count <= self.landmarks
         padded = F.pad(self.norm(tokens), (0, 0, 0 if is_exact else -count % self.landmarks, 0))

@@ -12,16 +12,16 @@ from napari_wsi_trust.nn.trusted.rollout import rollout
 
 # Lets a head with small, well-regularised weights reach evidence far above the number of terms.
 EVIDENCE_SCALE = 4.0
-# The share of its feature that a field keeps when the magnification above ignored it.
+# The share of its feature that a tile keeps when the magnification above ignored it.
 LEAST_ZOOM_WEIGHT = 0.5
 
 
-class FieldReading(NamedTuple):
-    """What a branch makes of each field on its own, so it can be kept as more fields arrive."""
+class TileReading(NamedTuple):
+    """What a branch makes of each tile on its own, so it can be kept as more tiles arrive."""
 
-    rollout: Tensor  # [..., fields, cells], summing to 1 over a field's cells
-    summary: Tensor  # [..., fields, features + width]: the attended frozen features, then the task token
-    area: Tensor  # [..., fields]: share of the field that is tissue
+    rollout: Tensor  # [..., tiles, squares], summing to 1 over a tile's squares
+    summary: Tensor  # [..., tiles, features + width]: the attended frozen features, then the task token
+    area: Tensor  # [..., tiles]: share of the tile that is tissue
 
 
 class AttentionLayer(nn.Module):
@@ -50,22 +50,22 @@ class Branch(nn.Module):
         # One output more than terms: a gate that denies evidence to tissue which proves nothing.
         self.heads = nn.ModuleList(nn.Linear(features, count + 1) for count in term_counts)
 
-    def read(self, cells: Tensor, tissue: Tensor, task: int, encoder_reach: Tensor | None = None) -> FieldReading:
-        """`cells` are standardised features [..., fields, cells, features]; a cell with no `tissue` is masked.
+    def read(self, squares: Tensor, tissue: Tensor, task: int, encoder_reach: Tensor | None = None) -> TileReading:
+        """`squares` are standardised features [..., tiles, squares, features]; a square with no `tissue` is masked.
 
         A branch with no layers of its own takes the rollout through the encoder.
         """
         if self.layers:
-            reach, token = self._attend(cells, tissue, task)
+            reach, token = self._attend(squares, tissue, task)
         else:
             reach = tissue if encoder_reach is None else tissue * encoder_reach
             token = self.task_tokens.weight[task].expand(*tissue.shape[:-1], -1)
         reach = F.normalize(reach, p=1, dim=-1, eps=1e-30)
-        attended = (reach[..., None] * cells).sum(-2)
-        return FieldReading(reach, torch.cat([attended, token], dim=-1), tissue.mean(-1))
+        attended = (reach[..., None] * squares).sum(-2)
+        return TileReading(reach, torch.cat([attended, token], dim=-1), tissue.mean(-1))
 
-    def _attend(self, cells: Tensor, tissue: Tensor, task: int) -> tuple[Tensor, Tensor]:
-        tokens = self.embed(cells).flatten(0, -3) + self.task_tokens.weight[task]
+    def _attend(self, squares: Tensor, tissue: Tensor, task: int) -> tuple[Tensor, Tensor]:
+        tokens = self.embed(squares).flatten(0, -3) + self.task_tokens.weight[task]
         tokens = torch.cat([self.task_tokens.weight[task].expand(len(tokens), 1, -1), tokens], dim=1)
         key_bias = F.pad(tissue.flatten(0, -2).log(), (1, 0))
         attentions = []
@@ -74,10 +74,10 @@ class Branch(nn.Module):
             attentions.append(weights)
         return rollout(attentions)[:, 1:].reshape(tissue.shape), tokens[:, 0].reshape(*tissue.shape[:-1], -1)
 
-    def weigh(self, reading: FieldReading, parent_heat: Tensor | None, task: int) -> tuple[Tensor, Tensor]:
-        """The bag's evidence [..., terms] and its heatmap [..., fields, cells], which sums to 1.
+    def weigh(self, reading: TileReading, parent_heat: Tensor | None, task: int) -> tuple[Tensor, Tensor]:
+        """The bag's evidence [..., terms] and its heatmap [..., tiles, squares], which sums to 1.
 
-        `parent_heat` [..., fields] is each field's value in the heatmap above; the first branch has none.
+        `parent_heat` [..., tiles] is each tile's value in the heatmap above; the first branch has none.
         """
         chosen_by = torch.ones_like(reading.area)
         if parent_heat is not None:
@@ -94,7 +94,7 @@ class Branch(nn.Module):
         return gate
 
     def evidence(self, features: Tensor, task: int) -> Tensor:
-        """Evidence [..., terms] from the frozen features of a cell, a field or a pooled bag."""
+        """Evidence [..., terms] from the frozen features of a square, a tile or a pooled bag."""
         scores = self.heads[task](features)
         evidence: Tensor = EVIDENCE_SCALE * F.softplus(scores[..., 1:]) * scores[..., :1].sigmoid()
         return evidence

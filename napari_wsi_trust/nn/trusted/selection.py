@@ -5,13 +5,13 @@ from numpy.typing import NDArray
 
 
 def in_attention_order(attention: NDArray[np.floating], eligible: NDArray[np.bool_]) -> list[int]:
-    """Row-major indices of the eligible cells, highest attention first, ties to the lowest index."""
+    """Row-major indices of the eligible squares, highest attention first, ties to the lowest index."""
     indices = np.flatnonzero(eligible)
     return [int(index) for index in indices[np.argsort(-attention.ravel()[indices], kind="stable")]]
 
 
 def select_patches(attention: NDArray[np.floating], eligible: NDArray[np.bool_], count: int) -> list[int]:
-    """Up to `count` cells in attention order, no two sharing an edge."""
+    """Up to `count` squares in attention order, no two sharing an edge."""
     picks: list[int] = []
     suppressed: set[tuple[int, int]] = set()
     for index in in_attention_order(attention, eligible):

@@ -16,7 +16,8 @@ class Handle:
     """After one error an OpenSlide handle fails every call. This one carries on."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self.current = path, openslide.OpenSlide(path)
+        self._path = path
+        self.current = openslide.OpenSlide(path)
 
     def read_region(self, location: tuple[int, int], level: int, size_px: tuple[int, int]) -> Image.Image:
         try:
@@ -67,7 +68,8 @@ def open_scanner(path: Path) -> Source:
             handle, index, slide.level_downsamples[index], slide.level_dimensions[index], (width, height)
         )
 
-    bounds, mpp = numbers("bounds-x", "bounds-y", "bounds-width", "bounds-height"), numbers("mpp-x", "mpp-y")
+    bounds = numbers("bounds-x", "bounds-y", "bounds-width", "bounds-height")
+    mpp = numbers("mpp-x", "mpp-y")
     red, green, blue = bytes.fromhex(properties.get("openslide.background-color", "ffffff"))
     return Source(
         levels=[level(index) for index in range(slide.level_count)],

@@ -13,7 +13,8 @@ from napari_wsi_trust.slide.geometry import Box
 
 Pixels = NDArray[np.uint8]
 Colour = tuple[int, int, int]
-WHITE, BLACK = (255, 255, 255), (0, 0, 0)
+WHITE = (255, 255, 255)
+BLACK = (0, 0, 0)
 # Larger reads go piece by piece, which bounds memory on slides that have no pyramid.
 LARGEST_READ_PX = 2048
 

@@ -40,19 +40,24 @@ class Tiles:
     """A page's samples as they are stored. A strip is a tile as wide as the page."""
 
     def __init__(self, page: TiffPage) -> None:
-        self.page, self._file, self._decode = page, page.parent.filehandle, page.decode
+        self.page = page
+        self._file = page.parent.filehandle
+        self._decode = page.decode
         self._planes = page.shaped[0]
         self._mapped: NDArray[Any] | None = None
         if page.is_tiled:
-            self.width, self.height = page.tilewidth, page.tilelength
+            self.width = page.tilewidth
+            self.height = page.tilelength
         elif page.is_final:
             # Without compression, one strip is often the whole image.
             dtype = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
             self._mapped = np.memmap(self._file.path, dtype, "r", page.dataoffsets[0], page.shaped)
             self.width = self.height = UNCOMPRESSED_TILE_PX
         else:
-            self.width, self.height = page.imagewidth, page.rowsperstrip
-        self.cols, self.rows = math.ceil(page.imagewidth / self.width), math.ceil(page.imagelength / self.height)
+            self.width = page.imagewidth
+            self.height = page.rowsperstrip
+        self.cols = math.ceil(page.imagewidth / self.width)
+        self.rows = math.ceil(page.imagelength / self.height)
         is_jpeg = page.compression == COMPRESSION.JPEG and page.bitspersample == 8
         self.is_rgb_jpeg = is_jpeg and page.shaped[-1] == 3
         self._jpeg_start = b"\xff\xd8"
@@ -114,7 +119,10 @@ class TiffLevel:
     """A page, `shrink` times smaller than it is stored. `white` is the sample value that becomes 255."""
 
     def __init__(self, tiles: Tiles, page_downsample: float, shrink: int, white: float, background: Colour) -> None:
-        self._tiles, self._shrink, self._white, self._background = tiles, shrink, white, background
+        self._tiles = tiles
+        self._shrink = shrink
+        self._white = white
+        self._background = background
         self.downsample = page_downsample * shrink
         self.size_px = tiles.page.imagewidth // shrink, tiles.page.imagelength // shrink
         self.tile_px = tiles.width // shrink, tiles.height // shrink

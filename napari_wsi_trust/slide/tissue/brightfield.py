@@ -10,8 +10,12 @@ from napari_wsi_trust.slide.tissue.filters import Mask, dense_areas, grain
 Channels = NDArray[np.int16]
 
 # In grey levels.
-DIMMEST_GLASS, DIMMEST_TINTED_GLASS, FAINTEST_INK = 180, 130, 10
-FAINTEST_EOSIN, FAINTEST_GRAIN, ROUGHEST_RED_INK = 2.0, 1.0, 3.0
+DIMMEST_GLASS = 180
+DIMMEST_TINTED_GLASS = 130
+FAINTEST_INK = 10
+FAINTEST_EOSIN = 2.0
+FAINTEST_GRAIN = 1.0
+ROUGHEST_RED_INK = 3.0
 LEAST_GLASS_SHARE = 0.02
 INK_RIM_PX = 16
 FAT_CELL_UM = 150
@@ -20,11 +24,13 @@ FAT_CELL_UM = 150
 def glass_colour(thumbnail: Pixels) -> NDArray[np.float64] | None:
     """None where the image shows next to no glass. Pure white is mostly area that was never scanned."""
     red, green, blue = _channels(thumbnail)
-    brightest, dimmest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    brightest = np.maximum(np.maximum(red, green), blue)
+    dimmest = np.minimum(np.minimum(red, green), blue)
     is_pale_grey = (brightest - dimmest <= 15) & (dimmest >= DIMMEST_GLASS)
     # A camera's white balance can turn glass green, yellow or blue, but stains are pink or purple.
     is_tinted = (2 * green >= red + blue) & (brightest - dimmest <= 70) & (green >= DIMMEST_TINTED_GLASS)
-    is_white, is_smooth = green == 255, grain(green) < FAINTEST_GRAIN
+    is_white = green == 255
+    is_smooth = grain(green) < FAINTEST_GRAIN
     is_glass = is_tinted & is_smooth & ~is_white
     if is_glass.mean() <= max(LEAST_GLASS_SHARE, is_white.mean()):
         is_glass = is_pale_grey & ~is_white
@@ -56,7 +62,8 @@ def fat(channels: Channels, mpp: float) -> Mask:
 
 def ink(channels: Channels, glass_level: int) -> Mask:
     red, green, blue = channels
-    brightest, dimmest = channels.max(0), channels.min(0)
+    brightest = channels.max(0)
+    dimmest = channels.min(0)
     # Single nuclei can be as dark or as blue as ink, so only broad strokes count.
     is_black = (brightest < 50) & (red >= blue - 5) & (brightest - dimmest <= 15)
     is_green_or_blue = (green - red > 30) & ((green >= blue) | (2 * red < green))

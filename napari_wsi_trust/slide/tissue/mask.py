@@ -15,13 +15,16 @@ from napari_wsi_trust.slide.slide import Pixels, Slide
 from napari_wsi_trust.slide.tissue import brightfield
 from napari_wsi_trust.slide.tissue.filters import Mask, dense_areas, grain
 
-THUMBNAIL_FINEST_MPP, THUMBNAIL_LONGEST_PX = 4.0, 1536
+THUMBNAIL_FINEST_MPP = 4.0
+THUMBNAIL_LONGEST_PX = 1536
 # Grey levels away from the glass. Otsu alone would split noise on an empty slide, and strong from weak stain
 # on a full one, so its threshold is kept in this range.
 CONTRAST_RANGE = (10, 18)
 BRIGHTEST_DARK_FIELD = 25
-WIDEST_GAP_UM, LEAST_SHINING_SHARE = 80, 0.03
-LARGEST_HOLE_UM2, LARGEST_SPECK_UM2 = 20_000, 1_000
+WIDEST_GAP_UM = 80
+LEAST_SHINING_SHARE = 0.03
+LARGEST_HOLE_UM2 = 20_000
+LARGEST_SPECK_UM2 = 1_000
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,8 @@ def tissue_in(thumbnail: Pixels, mpp: float, sensitivity: float = 1.0) -> Mask:
     if _is_dark_field(thumbnail, has_glass=glass is not None):
         return _tidied(_shining(thumbnail, mpp, sensitivity), mpp)
     glass = np.full(3, 255.0) if glass is None else glass
-    channels, glass_level = brightfield.white_balanced(thumbnail, glass), int(glass.max())
+    channels = brightfield.white_balanced(thumbnail, glass)
+    glass_level = int(glass.max())
     if _is_grey(thumbnail):  # There is no colour to tell ink or shadows by.
         return _tidied(_standing_out(glass_level - channels[0], sensitivity), mpp)
     stained = _standing_out(brightfield.stain_contrast(channels, glass_level), sensitivity)

@@ -1,4 +1,4 @@
-"""How well a field is in focus."""
+"""How well a tile is in focus."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Whether a field has the colours of H&E. Training hides colour from the network, which therefore cannot tell."""
+"""Whether a tile has the colours of H&E. Training hides colour from the network, which therefore cannot tell."""
 
 import numpy as np
 

@@ -18,7 +18,7 @@ from napari_wsi_trust.training.calibration.temperature import fit_temperatures
 from napari_wsi_trust.training.calibration.threshold import find_threshold, with_threshold
 from napari_wsi_trust.training.cohort.folds import By, Part, hold_out
 from napari_wsi_trust.training.cohort.sample import Kind, Sample
-from napari_wsi_trust.training.prefetch import embed_ahead
+from napari_wsi_trust.training.prefetch import prefetch_slides
 from napari_wsi_trust.training.progress import say
 from napari_wsi_trust.training.recipe import sites_of
 from napari_wsi_trust.training.trainer import Trainer
@@ -27,7 +27,8 @@ from napari_wsi_trust.training.trainer import Trainer
 FIRST_LOOKS = 2
 # A held-out site is stranger to its fold than a new one is to the whole model, so more of its errors are unfamiliar.
 LEAST_CONFIDENCE_FOR_NEW_SITES = 0.6
-MOST_TILES_A_TASK, MOST_TRAINING_CASES_A_TASK = 500, 20
+MOST_TILES_A_TASK = 500
+MOST_TRAINING_CASES_A_TASK = 20
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,15 @@ class Validated:
 
 
 def fit_and_calibrate(trainer: Trainer, patient_parts: Sequence[Part], site_parts: Sequence[Part]) -> Validated:
-    choices, samples = trainer.choices, [sample for part in patient_parts for sample in part]
-    by_patient, by_site = _out_of_fold(trainer, patient_parts, "patient"), _out_of_fold(trainer, site_parts, "site")
+    choices = trainer.choices
+    samples = [sample for part in patient_parts for sample in part]
+    by_patient = _out_of_fold(trainer, patient_parts, "patient")
+    by_site = _out_of_fold(trainer, site_parts, "site")
     say("Fitting to all patients")
     model = trainer.fit(patient_parts)
-    tasks, patient_outcomes, site_outcomes = [], [], []
+    tasks = []
+    patient_outcomes = []
+    site_outcomes = []
     for task in model.config.tasks:
         own, elsewhere = (
             [each for each in replays if each.sample.task == task.name] for replays in (by_patient, by_site)
@@ -87,7 +92,7 @@ def _out_of_fold(trainer: Trainer, parts: Sequence[Part], by: By) -> list[Replay
             held_out = "site" if trainer.choices.for_new_sites else by
             say(f"Fitting without fold {index + 1} of {len(parts)}, by {held_out}")
             model = trainer.fit(rest)
-            embed_ahead(tested, model, trainer.choices, looks=FIRST_LOOKS)
+            prefetch_slides(tested, model, trainer.choices, looks=FIRST_LOOKS)
             replays += _first_looks(Analyzer(model, trainer.choices.device), tested)
     return replays
 

@@ -7,17 +7,21 @@ import torch
 
 from napari_wsi_trust.model.config import FocusLimits, Limits, Task
 from napari_wsi_trust.training.calibration.replay import Replay
-from napari_wsi_trust.verdict.rules import BROAD_FINDING_FIELDS
+from napari_wsi_trust.verdict.rules import BROAD_FINDING_TILES
 
 # The shares of held-out cases that lie beyond each limit.
-BLURRED_SHARE, UNUSUAL_SHARE, TOO_DISTANT_SHARE, OTHER_ORGAN_SHARE = 0.02, 0.1, 0.03, 0.005
+BLURRED_SHARE = 0.02
+UNUSUAL_SHARE = 0.1
+TOO_DISTANT_SHARE = 0.03
+OTHER_ORGAN_SHARE = 0.005
 # A single tile is often taken for another organ's, and a limit that let those pass would let any organ pass.
 # So for tiles it is this part of what the clearest quarter get, in the term that other tasks claim most.
 ORGAN_LIMIT_OF_TILES = 0.7
 # Between what held-out sites and held-out organs get.
 LEAST_LIKENESS = 0.3
 # A handful of cases says little about how far others spread.
-DISTANCE_MARGIN, LEAST_CASES_WITHOUT_MARGIN = 1.25, 45
+DISTANCE_MARGIN = 1.25
+LEAST_CASES_WITHOUT_MARGIN = 45
 SIZE_MARGIN = 4
 
 
@@ -34,8 +38,9 @@ def measure_limits(task: Task, replays: Sequence[Replay]) -> Limits:
         # Under 1 only where tasks share an organ, or the organs are hard to tell apart.
         least_organ = min(float(np.quantile(organ_shares, OTHER_ORGAN_SHARE)), 0.999)
     usual_other_stain = np.quantile([look.other_stain_share for look in looks], 1 - TOO_DISTANT_SHARE)
-    most_fields = max(SIZE_MARGIN * max(look.circumstances.tissue_fields for look in looks), BROAD_FINDING_FIELDS)
-    clean, findings = [], []
+    most_fields = max(SIZE_MARGIN * max(look.circumstances.tissue_tiles for look in looks), BROAD_FINDING_TILES)
+    clean = []
+    findings = []
     for replay, look in zip(replays, looks, strict=True):
         if look.finding_log_odds is not None and replay.sample.term in task.negatives:
             clean.append(look.finding_log_odds)

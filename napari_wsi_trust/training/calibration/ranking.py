@@ -19,7 +19,8 @@ def weighted_auc(
 ) -> NDArray[np.floating]:
     areas = []
     for term in np.unique(truth):
-        score, is_term = probabilities[:, term], truth == term
+        score = probabilities[:, term]
+        is_term = truth == term
         order = np.argsort(score[~is_term])
         below = np.pad(weights[:, ~is_term][:, order].cumsum(1), ((0, 0), (1, 0)))
         # A tie counts half.

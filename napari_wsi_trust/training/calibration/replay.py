@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from napari_wsi_trust.analysis.pipeline import Analyzer
-from napari_wsi_trust.analysis.prediction import Look
+from napari_wsi_trust.analysis.prediction import Prediction
 from napari_wsi_trust.model.config import Task
 from napari_wsi_trust.result.types import Status
 from napari_wsi_trust.training.cohort.sample import Sample
@@ -27,24 +27,25 @@ class Replay:
     sample: Sample
     analyzer: Analyzer
     site_is_new: bool = False
-    looks: list[Look] = field(default_factory=list)
+    looks: list[Prediction] = field(default_factory=list)
 
     @property
     def is_all(self) -> bool:
         return self.looks[-1].circumstances.is_last_look
 
     def look_until(self, is_enough: Callable[[], object]) -> None:
-        """From the start. Fields that were embedded before come from the cache."""
-        self.looks, sample = [], self.sample
+        """From the start. TileBatch that were embedded before come from the cache."""
+        self.looks = []
+        sample = self.sample
         with self.analyzer.open(sample.path, sample.task, sample.mpp, region=sample.region, cached=True) as case:
             for step in case.steps():
-                if isinstance(step, Look):
+                if isinstance(step, Prediction):
                     self.looks.append(step)
                     if is_enough():
                         return
 
     def settle(self, task: Task) -> None:
-        """Look as far as a default analysis would."""
+        """Prediction as far as a default analysis would."""
         if not self.looks or self.end(task) is None:
             self.look_until(lambda: self.end(task))
 

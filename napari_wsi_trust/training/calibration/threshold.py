@@ -60,7 +60,8 @@ def _lowest_threshold(task: Task, replays: Sequence[Replay], error_rate: float, 
     confidences = [observations.confidence for _, seen, _ in cases for observations in seen]
     tried = np.quantile(confidences, np.linspace(0, 1, THRESHOLDS_TRIED), method="lower")
     for threshold in np.unique(np.maximum(tried, max(floor, 0.5))).tolist():
-        candidate, is_wrong = with_threshold(task, threshold), []
+        candidate = with_threshold(task, threshold)
+        is_wrong = []
         for truth, seen, is_all in cases:
             index, status = stopping_point(candidate, seen, is_all=is_all) or (0, None)
             if status is Status.SUPPORTED:

@@ -52,7 +52,8 @@ class Cohort:
         if unknown := set(self.columns) - set(HEADINGS):
             raise TrustError(f"--column {unknown.pop()} is not a column; choose from {', '.join(HEADINGS)}.")
         samples: list[Sample] = []
-        problems, skipped = list[str](), 0
+        problems = list[str]()
+        skipped = 0
         for background_task, sheet in [(None, self.sheet), *self.backgrounds]:
             folder = sheet.resolve().parent
             locator = Locator(folder if background_task or not self.slides else self.slides.resolve())
@@ -140,7 +141,7 @@ def _images(sample: Sample, row: dict[str, str], region: Path | None, ladder: La
     is_tile = sides_um[1] <= TILE_SIDE_UM[1] and ladder != "thumbnail"
     sample = replace(sample, mpp=mpp, kind=Kind.TILE if is_tile else Kind.SLIDE)
     if ladder != "thumbnail":
-        resolved = Ladder(ladder).rungs_resolved(mpp)
+        resolved = Ladder(ladder).resolved_count(mpp)
         if resolved < (1 if is_tile else len(ladder)):
             raise TrustError(f"{name} is too coarse ({mpp:g} µm/px) for this ladder; remove it or change --ladder.")
         sample = replace(sample, is_sharp=resolved == len(ladder))

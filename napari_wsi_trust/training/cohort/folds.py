@@ -35,7 +35,8 @@ def make_folds(samples: Sequence[Sample], by: By, count: int, seed: int) -> list
     counts = np.array([np.bincount([strata[_stratum(s)] for s in group], minlength=len(strata)) for group in groups])
     shares = counts / counts.sum(0)
     order = np.random.default_rng(seed).permutation(len(groups))
-    filled, parts = np.zeros((count, len(strata))), [list[Sample]() for _ in range(count)]
+    filled = np.zeros((count, len(strata)))
+    parts = [list[Sample]() for _ in range(count)]
     for index in sorted(order, key=lambda index: -counts[index].sum()):  # The small groups last, to even out.
         fold = int(np.lexsort((filled.sum(1), filled @ shares[index]))[0])
         filled[fold] += shares[index]
@@ -47,7 +48,8 @@ def hold_out(parts: Sequence[Part], index: int, by: By) -> tuple[list[Part], Par
     """The parts to train on, and the samples to test. Groups with a term that training would lack move over."""
     rest = [part for other, part in enumerate(parts) if other != index]
     known = {_stratum(sample) for part in rest for sample in part}
-    moved, tested = list[Sample](), list[Sample]()
+    moved = list[Sample]()
+    tested = list[Sample]()
     for group in _groups(parts[index], by):
         is_needed = any(s.term and s.is_sharp and _stratum(s) not in known for s in group)
         (moved if is_needed else tested).extend(group)

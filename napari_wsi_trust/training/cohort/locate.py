@@ -45,7 +45,8 @@ class Locator:
         The name of a slide that is not there stands for its feature file.
         """
         written = cell.replace("\\", "/")
-        path, as_windows = self._folder / written, PureWindowsPath(cell)
+        path = self._folder / written
+        as_windows = PureWindowsPath(cell)
         if path.is_file() or (path.is_dir() and dicom_series(path)):
             return path.resolve()
         matches = self._by_name.get(canonical(as_windows.name if as_windows.anchor else written), [])

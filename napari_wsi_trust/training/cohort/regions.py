@@ -13,7 +13,8 @@ from napari_wsi_trust.slide.tissue.mask import TissueMask
 from napari_wsi_trust.wording import canonical
 
 SMALLEST_TILE_UM = 24
-MOST_TILES, ENOUGH_TILES = 32, 4
+MOST_TILES = 32
+ENOUGH_TILES = 4
 LEAST_TISSUE_SHARE = 0.25
 
 
@@ -26,7 +27,8 @@ def labelled_areas(path: Path, bounds: Box, mpp: float, default_term: str | None
         if not region.is_suggestion and not (region.label or "").endswith("*") and region.geometry.area > 0
     ]
     outlines = [(term, geometry) for term, geometry in drawn if term]
-    tree, pieces = shapely.STRtree([geometry for _, geometry in outlines]), defaultdict(list)
+    tree = shapely.STRtree([geometry for _, geometry in outlines])
+    pieces = defaultdict(list)
     for term, geometry in outlines:
         nearby = (outlines[index] for index in tree.query(geometry))
         smaller = [other for name, other in nearby if name != term and other.area <= geometry.area]
@@ -49,7 +51,8 @@ def tiles_in(area: shapely.Geometry, tissue: TissueMask, mpp: float, largest_um:
     """Squares of tissue inside the area, as large as still gives a few, and spread over all of it."""
     left, top, right, bottom = area.bounds
     shapely.prepare(area)
-    side_um, boxes = largest_um, list[Box]()
+    side_um = largest_um
+    boxes = list[Box]()
     while len(boxes) < ENOUGH_TILES and side_um >= SMALLEST_TILE_UM / 2:
         grid = Grid.covering(Box(left, top, right - left, bottom - top), side_um / mpp)
         squares = map(grid.box, np.flatnonzero(tissue.shares(grid) >= LEAST_TISSUE_SHARE).tolist())

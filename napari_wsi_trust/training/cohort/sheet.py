@@ -15,7 +15,9 @@ import openpyxl
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.wording import canonical
 
-LARGEST_SHEET_MB, MOST_ROWS, MOST_COLUMNS = 200, 200_000, 500
+LARGEST_SHEET_MB = 200
+MOST_ROWS = 200_000
+MOST_COLUMNS = 500
 HEADER_SEARCH_ROWS = 50
 
 #: For each column that is wanted, the headings that it may have, best first.
@@ -24,7 +26,8 @@ Headings = Mapping[str, Sequence[str]]
 
 def read_rows(path: Path, headings: Headings, required: Sequence[str]) -> dict[int, dict[str, str]]:
     """The wanted columns of each row, by row number. The header is the first row that has all `required`."""
-    found, missing = [], list(required)
+    found = []
+    missing = list(required)
     try:
         for table in _tables(path):
             for number, cells in itertools.islice(enumerate(table, start=1), HEADER_SEARCH_ROWS):

@@ -1,4 +1,4 @@
-"""Fitting MECFormer, once the branches say which fields it reads."""
+"""Fitting MECFormer, once the branches say which tiles it reads."""
 
 from collections.abc import Sequence
 
@@ -13,10 +13,12 @@ from napari_wsi_trust.training.fit.teachers import mosaic_lesson, slide_lesson
 from napari_wsi_trust.training.slides.bags import SlideBags
 from napari_wsi_trust.training.tiles.mosaic_bags import MosaicBags
 
-MOSAIC_RATE, SLIDE_RATE = 2e-3, 4e-3
+MOSAIC_RATE = 2e-3
+SLIDE_RATE = 4e-3
 MOSAIC_EXPERT_PENALTY = 0.01
 # From 0, which leaves the features as they are, to 1, which whitens them.
-SPHERING_POWER, SPHERING_FLOOR = 0.65, 0.02
+SPHERING_POWER = 0.65
+SPHERING_FLOOR = 0.02
 
 
 def fit_decoder(
@@ -33,7 +35,8 @@ def fit_decoder(
         else mosaic_lesson(source.task, source.about, own, network.branches[-1].heads[source.task], rng)
         for source, own in zip(sources, members, strict=True)
     ]
-    mecformer, experts = network.mecformer, network.mecformer.experts
+    mecformer = network.mecformer
+    experts = network.mecformer.experts
 
     def loss(_epoch: float) -> Tensor:
         total = torch.stack([lesson(mecformer) for lesson in lessons]).sum()

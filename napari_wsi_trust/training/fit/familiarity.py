@@ -14,35 +14,37 @@ from napari_wsi_trust.model.config import Task
 from napari_wsi_trust.model.familiarity import Familiarity, Likeness
 from napari_wsi_trust.training.fit.linear import fit_linear
 
-ORGAN_FIELDS_A_BAG = 4
+ORGAN_TILES_A_BAG = 4
 # Keeps a task with very few cases invertible. Features have variance 1.
 LEAST_VARIANCE = 1e-3
-LEAST_FIELDS_A_PROTOTYPE, VOTE_PENALTY = 4, 0.1
+LEAST_TILES_A_PROTOTYPE = 4
+VOTE_PENALTY = 0.1
 
 
 def fit_familiarity(familiarity: Familiarity, tasks: Sequence[Task], bags: Sequence[Sequence[Tensor]]) -> None:
-    """`bags` holds each task's standardised fields, a bag at a time."""
+    """`bags` holds each task's standardised tiles, a bag at a time."""
     for index, (task, own) in enumerate(zip(tasks, bags, strict=True)):
         compared = torch.stack([bag.mean(0) for bag in own]) if task.learnt_from_slides else torch.cat(list(own))
         covariance = torch.from_numpy(ledoit_wolf(compared.double().numpy())[0])
         precision = torch.linalg.inv(covariance + LEAST_VARIANCE * torch.eye(len(covariance)))
-        familiarity.centres[index], familiarity.whitening[index] = compared.mean(0), torch.linalg.cholesky(precision)
-    fields = [torch.cat([bag[:: -(-len(bag) // ORGAN_FIELDS_A_BAG)] for bag in own]) for own in bags]
-    organs = torch.cat([torch.full([len(own)], index) for index, own in enumerate(fields)])
-    fit_linear(familiarity.organ, torch.cat(fields), organs)
+        familiarity.centres[index] = compared.mean(0)
+        familiarity.whitening[index] = torch.linalg.cholesky(precision)
+    tiles = [torch.cat([bag[:: -(-len(bag) // ORGAN_TILES_A_BAG)] for bag in own]) for own in bags]
+    organs = torch.cat([torch.full([len(own)], index) for index, own in enumerate(tiles)])
+    fit_linear(familiarity.organ, torch.cat(tiles), organs)
 
 
-def fit_likeness(likeness: Likeness, fields: Mapping[int, Tensor]) -> None:
-    """`fields` holds, by task, the standardised fields that show one of its terms."""
+def fit_likeness(likeness: Likeness, tiles: Mapping[int, Tensor]) -> None:
+    """`tiles` holds, by task, the standardised tiles that show one of its terms."""
     centres = []
-    for own in fields.values():
-        count = min(len(likeness.prototypes) // len(fields), -(-len(own) // LEAST_FIELDS_A_PROTOTYPE))
+    for own in tiles.values():
+        count = min(len(likeness.prototypes) // len(tiles), -(-len(own) // LEAST_TILES_A_PROTOTYPE))
         centres.append(torch.from_numpy(KMeans(count, random_state=0).fit(F.normalize(own).numpy()).cluster_centers_))
     used = sum(map(len, centres))
     likeness.prototypes[:used] = F.normalize(torch.cat(centres))
-    tasks = torch.cat([torch.full([len(own)], task) for task, own in fields.items()])
-    nearness = likeness.nearness(torch.cat(list(fields.values())))[:, :used].double()
-    for task in fields:
+    tasks = torch.cat([torch.full([len(own)], task) for task, own in tiles.items()])
+    nearness = likeness.nearness(torch.cat(list(tiles.values())))[:, :used].double()
+    for task in tiles:
         ridge = Ridge(VOTE_PENALTY, fit_intercept=False)
         ridge.fit(nearness.numpy(), (tasks == task).numpy(), compute_sample_weight("balanced", tasks))
         votes = torch.from_numpy(ridge.coef_)

@@ -12,25 +12,30 @@ from torch import Tensor, nn
 
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.model.network import Network
-from napari_wsi_trust.training.examples import Fields
-from napari_wsi_trust.training.tiles.mosaic_bags import MosaicBags, pure_cells
+from napari_wsi_trust.training.examples import TileBatch
+from napari_wsi_trust.training.tiles.mosaic_bags import MosaicBags, pure_squares
 
 # Features have variance 1.
 RIDGE = 0.1
-# Of all terms together. Background is aimed at the boundary, so that it tips no field either way.
+# Of all terms together. Background is aimed at the boundary, so that it tips no tile either way.
 BACKGROUND_WEIGHT = 0.3
 LEAST_AREA = 0.1
 # The head's outputs for a term that is shown and for one that is not. Midway, neither gets much evidence.
-SHOWN, NOT_SHOWN = 2.0, -4.0
+SHOWN = 2.0
+NOT_SHOWN = -4.0
 OPEN_GATE = 4.0
 
 
 def fit_heads(network: Network, sources: Sequence[MosaicBags]) -> None:
-    for rung, branch in enumerate(network.branches):
+    for magnification, branch in enumerate(network.branches):
         for task, about in {source.task: source.about for source in sources}.items():
-            own = [source.rungs[rung] for source in sources if source.task == task and rung < source.depth]
+            own = [
+                source.magnifications[magnification]
+                for source in sources
+                if source.task == task and magnification < source.depth
+            ]
             features, labels, area = _examples(
-                network, Fields.joined([each.merged(0) for each in own], torch.cat), rung
+                network, TileBatch.joined([each.merged(0) for each in own], torch.cat), magnification
             )
             if not set(labels.tolist()) >= set(range(len(about.terms))):
                 raise TrustError(
@@ -39,10 +44,10 @@ def fit_heads(network: Network, sources: Sequence[MosaicBags]) -> None:
             _fit_head(branch.heads[task], features, labels, area)
 
 
-def _examples(network: Network, fields: Fields, rung: int) -> tuple[Tensor, Tensor, Tensor]:
-    """For each term in each field, and last for its background: the mean feature, the label and the area."""
-    shares = pure_cells(fields)
-    sums = torch.einsum("fcl,fcv->flv", shares, network.standardised(fields.cells, rung))
+def _examples(network: Network, tiles: TileBatch, magnification: int) -> tuple[Tensor, Tensor, Tensor]:
+    """For each term in each tile, and last for its background: the mean feature, the label and the area."""
+    shares = pure_squares(tiles)
+    sums = torch.einsum("fcl,fcv->flv", shares, network.standardised(tiles.squares, magnification))
     area = shares.mean(1)
     is_kept = area > LEAST_AREA * area.amax(0)
     return sums[is_kept] / shares.sum(1)[is_kept][:, None], is_kept.nonzero()[:, 1], area[is_kept]

@@ -15,32 +15,39 @@ from napari_wsi_trust.nn.mecformer.network import MECFormer
 from napari_wsi_trust.training.examples import Members
 from napari_wsi_trust.training.fit.linear import fit_linear
 from napari_wsi_trust.training.fit.optimise import at_rate, optimise, shifted
-from napari_wsi_trust.training.slides.bags import BAG_FIELDS, MOST_BAGS
+from napari_wsi_trust.training.slides.bags import BAG_TILES, MOST_BAGS
 from napari_wsi_trust.training.tiles.mosaic_bags import UNLABELLED, BagSampler
 
 #: Draws some bags, and gives the decoder's loss on them.
 Lesson = Callable[[MECFormer], Tensor]
 
 # Shifts and noise are in standard deviations of a feature.
-MOSAIC_SHIFT, MOSAIC_NOISE = 1.0, 0.5
-FIELDS_A_STEP, LARGEST_FIELD_BAG = 256, 256
+MOSAIC_SHIFT = 1.0
+MOSAIC_NOISE = 0.5
+TILES_A_STEP = 256
+LARGEST_TILE_BAG = 256
 # With less of its tissue proving anything, a bag's opinion fades.
 LEAST_TELLING_SHARE = 0.05
-TEACHER_SHIFT, STUDENT_SHIFT = 0.8, 0.5
-TEACHER_WIDTH, TEACHER_MEMBERS, TEACHER_RATE = 32, 4, 2e-3
+TEACHER_SHIFT = 0.8
+STUDENT_SHIFT = 0.5
+TEACHER_WIDTH = 32
+TEACHER_MEMBERS = 4
+TEACHER_RATE = 2e-3
 # A linear model of a slide's mean feature does best where slides are few.
-LINEAR_SHARE, LINEAR_PENALTY = 0.3, 0.05
+LINEAR_SHARE = 0.3
+LINEAR_PENALTY = 0.05
 SOFTENING = 2.0
 SPELLING_WEIGHT = 0.3
 
 
 def mosaic_lesson(index: int, task: Task, members: Members, head: nn.Module, rng: np.random.Generator) -> Lesson:
-    """From the finest branch's head: the mean of its scores, over the fields that its gate lets through."""
+    """From the finest branch's head: the mean of its scores, over the tiles that its gate lets through."""
     features = torch.cat(members.bags)
-    sampler, unclear = BagSampler(members.labels, task.negative_indices), np.flatnonzero(members.labels == UNLABELLED)
+    sampler = BagSampler(members.labels, task.negative_indices)
+    unclear = np.flatnonzero(members.labels == UNLABELLED)
 
     def lesson(student: MECFormer) -> Tensor:
-        rows = sampler.draw(FIELDS_A_STEP, LARGEST_FIELD_BAG, rng)[0].numpy()
+        rows = sampler.draw(TILES_A_STEP, LARGEST_TILE_BAG, rng)[0].numpy()
         if len(unclear):  # Most of a real slide proves nothing.
             is_swapped = rng.random(rows.shape) < rng.uniform(-1, 1, (len(rows), 1))
             rows[is_swapped] = rng.choice(unclear, is_swapped.sum())
@@ -88,7 +95,8 @@ def slide_lesson(index: int, task: Task, members: Members, steps: int, rng: np.r
         return F.cross_entropy(teacher(shifted(bags, TEACHER_SHIFT)), terms)
 
     optimise(at_rate(teacher, TEACHER_RATE), teacher_loss, steps, task.name)
-    linear, linear_share = nn.Linear(members.bags[0].shape[-1], len(task.terms)), LINEAR_SHARE * (not task.negatives)
+    linear = nn.Linear(members.bags[0].shape[-1], len(task.terms))
+    linear_share = LINEAR_SHARE * (not task.negatives)
     means = torch.stack([bag.mean(0) for bag in members.bags])
     fit_linear(linear.requires_grad_(False), means, members.labels, 1 / LINEAR_PENALTY / len(means), balanced=False)
 
@@ -103,10 +111,11 @@ def slide_lesson(index: int, task: Task, members: Members, steps: int, rng: np.r
 def _slide_drawer(
     bags: Sequence[Tensor], rng: np.random.Generator, *, whole: bool
 ) -> Callable[[], tuple[Tensor, Tensor]]:
-    """It gives some slides' indices, and their fields: a few at random or, if `whole`, all, repeated to one size."""
-    fields, sizes = torch.cat(list(bags)), np.array([len(bag) for bag in bags])
+    """It gives some slides' indices, and their tiles: a few at random or, if `whole`, all, repeated to one size."""
+    tiles = torch.cat(list(bags))
+    sizes = np.array([len(bag) for bag in bags])
     starts = sizes.cumsum() - sizes
-    size = int(sizes.max()) if whole else BAG_FIELDS
+    size = int(sizes.max()) if whole else BAG_TILES
 
     def draw() -> tuple[Tensor, Tensor]:
         chosen = rng.choice(len(sizes), MOST_BAGS // 2 if whole else MOST_BAGS)
@@ -116,6 +125,6 @@ def _slide_drawer(
             if whole
             else rng.integers(sizes[chosen, None], size=shape)
         )
-        return torch.from_numpy(chosen), fields[starts[chosen, None] + rows]
+        return torch.from_numpy(chosen), tiles[starts[chosen, None] + rows]
 
     return draw

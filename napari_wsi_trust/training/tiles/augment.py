@@ -38,12 +38,12 @@ class StainedTile:
         return self.image.point(_levels(density).ravel().tolist())
 
 
-def rescanned(field: Image.Image, rng: np.random.Generator) -> Pixels:
-    """The field with another stain balance, lamp, focus and compression."""
+def rescanned(tile: Image.Image, rng: np.random.Generator) -> Pixels:
+    """The tile with another stain balance, lamp, focus and compression."""
     amounts = np.exp(rng.normal(0, [0.2, 0.3, 0.2]))
     mixing = np.linalg.inv(STAINS) @ np.diag(amounts) @ STAINS + rng.normal(0, 0.04, (3, 3))
     lamp = rng.uniform(0, 0.08) + rng.normal(0, 0.015, 3)
-    image = Image.fromarray(_levels(DENSITY_OF_LEVEL[np.asarray(field)] @ mixing + lamp))
+    image = Image.fromarray(_levels(DENSITY_OF_LEVEL[np.asarray(tile)] @ mixing + lamp))
     focus = rng.random()
     if focus < 0.25:
         image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 0.9)))
@@ -56,6 +56,6 @@ def rescanned(field: Image.Image, rng: np.random.Generator) -> Pixels:
     return np.asarray(image)
 
 
-def defocused(field: Pixels, rng: np.random.Generator) -> Pixels:
+def defocused(tile: Pixels, rng: np.random.Generator) -> Pixels:
     """Too blurred to be diagnosed."""
-    return np.asarray(Image.fromarray(field).filter(ImageFilter.GaussianBlur(rng.uniform(2, 6))))
+    return np.asarray(Image.fromarray(tile).filter(ImageFilter.GaussianBlur(rng.uniform(2, 6))))

@@ -11,7 +11,8 @@ from PIL import Image, ImageDraw
 from napari_wsi_trust.training.tiles.augment import Stain, StainedTile
 
 # Labels below these are indices into the task's terms.
-BACKGROUND, GLASS = 254, 255
+BACKGROUND = 254
+GLASS = 255
 # Stated scales are often a third off.
 LARGEST_SCALE_ERROR = 1.4
 PAVING_UNIT_PX = 8
@@ -31,7 +32,7 @@ def compose(
     palette: Palette, term: int, negatives: Sequence[int], stain: Stain, side_px: int, rng: np.random.Generator
 ) -> Mosaic:
     """A square that shows `term`: alone or as a focus in negative tissue, perhaps beside background and glass."""
-    # Paved larger and cut at random, so that seams do not line up with cells.
+    # Paved larger and cut at random, so that seams do not line up with squares.
     margin_px = side_px // 4
     left, top = (int(offset) for offset in rng.integers(margin_px, size=2))
     units = math.ceil((side_px + margin_px) / PAVING_UNIT_PX)
@@ -64,7 +65,8 @@ def _pave(
     def draw(label: int) -> tuple[StainedTile, float]:
         return palette[label][int(rng.integers(len(palette[label])))]
 
-    strength, zoom = rng.uniform(0.5, 1), LARGEST_SCALE_ERROR ** rng.uniform(-1, 1)
+    strength = rng.uniform(0.5, 1)
+    zoom = LARGEST_SCALE_ERROR ** rng.uniform(-1, 1)
     resampler = RESAMPLERS[int(rng.integers(len(RESAMPLERS)))]
     side_px = len(plan) * PAVING_UNIT_PX
     image, labels = (Image.new(mode, (side_px, side_px)) for mode in ("RGB", "L"))

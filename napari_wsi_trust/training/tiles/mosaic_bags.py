@@ -1,4 +1,4 @@
-"""Drawing bags with a known term from mosaics, or from their fields."""
+"""Drawing bags with a known term from mosaics, or from their tiles."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,31 +13,33 @@ from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.model.config import Task
 from napari_wsi_trust.model.network import Network
 from napari_wsi_trust.nn.trusted.pooling import substantial, tissue_mean
-from napari_wsi_trust.training.examples import Fields, Members
+from napari_wsi_trust.training.examples import Members, TileBatch
 
 UNLABELLED = -1
-# A term that fills less of a field than this neither names it nor can be ignored.
+# A term that fills less of a tile than this neither names it nor can be ignored.
 LEAST_TERM_SHARE = 0.1
-CLEAR_TERM_SHARE, PURE_SHARE = 0.35, 0.8
+CLEAR_TERM_SHARE = 0.35
+PURE_SHARE = 0.8
 MOST_BAGS = 48
-MOSAICS_A_STEP, LARGEST_MOSAIC_BAG = 48, 32
+MOSAICS_A_STEP = 48
+LARGEST_MOSAIC_BAG = 32
 
 
-def field_labels(fields: Fields, negatives: Sequence[int], least_share: float = LEAST_TERM_SHARE) -> Tensor:
-    """Each field's term. A finding outranks any amount of negative tissue, and a trace of one is UNLABELLED."""
-    assert fields.terms is not None
-    shares = fields.terms.mean(-2)
+def tile_labels(tiles: TileBatch, negatives: Sequence[int], least_share: float = LEAST_TERM_SHARE) -> Tensor:
+    """Each tile's term. A finding outranks any amount of negative tissue, and a trace of one is UNLABELLED."""
+    assert tiles.terms is not None
+    shares = tiles.terms.mean(-2)
     findings = shares.index_fill(-1, torch.tensor(negatives, dtype=torch.long), 0)
     share, term = torch.where(findings.sum(-1, keepdim=True) > 0, findings, shares).max(-1)
     return term.masked_fill(share < least_share, UNLABELLED)
 
 
-def pure_cells(fields: Fields) -> Tensor:
-    """[..., cells, terms + 1]: a cell's share of tissue, under the one term that it shows or, last, under none."""
-    assert fields.terms is not None
-    makeup = fields.terms / fields.tissue.clamp_min(1e-6)[..., None]
+def pure_squares(tiles: TileBatch) -> Tensor:
+    """[..., squares, terms + 1]: a square's share of tissue, under the one term that it shows or, last, under none."""
+    assert tiles.terms is not None
+    makeup = tiles.terms / tiles.tissue.clamp_min(1e-6)[..., None]
     makeup = torch.cat([makeup, 1 - makeup.sum(-1, keepdim=True)], dim=-1)
-    return (makeup > PURE_SHARE) * fields.tissue[..., None]
+    return (makeup > PURE_SHARE) * tiles.tissue[..., None]
 
 
 def log_uniform(largest: int, rng: np.random.Generator) -> int:
@@ -72,37 +74,43 @@ class BagSampler:
 class MosaicBags:
     task: int
     about: Task
-    #: Each [mosaics, fields]. Mosaics paved from coarse tiles have only the rungs that the tiles resolve.
-    rungs: Sequence[Fields]
+    #: Each [mosaics, tiles]. Mosaics paved from coarse tiles have only the magnifications that the tiles resolve.
+    magnifications: Sequence[TileBatch]
 
     @property
     def depth(self) -> int:
-        return len(self.rungs)
+        return len(self.magnifications)
 
     @cached_property
     def _sampler(self) -> BagSampler:
-        # A mosaic's first field at its finest rung was aimed at its term.
+        # A mosaic's first tile at its finest magnification was aimed at its term.
         negatives = self.about.negative_indices
-        return BagSampler(field_labels(self.rungs[-1], negatives)[:, 0], negatives)
+        return BagSampler(tile_labels(self.magnifications[-1], negatives)[:, 0], negatives)
 
-    def draw(self, rng: np.random.Generator, share: float) -> tuple[list[Fields], Tensor]:
+    def draw(self, rng: np.random.Generator, share: float) -> tuple[list[TileBatch], Tensor]:
         bags, terms = self._sampler.draw(round(share * MOSAICS_A_STEP), max(round(share * LARGEST_MOSAIC_BAG), 1), rng)
-        drawn = [self.rungs[0][bags].merged(1)]
-        for above, rung in zip(self.rungs, self.rungs[1:], strict=False):
-            fields = rung[bags]
-            assert fields.parent is not None
-            first_cell = torch.arange(bags.shape[1])[:, None] * above.tissue[0].numel()
-            drawn.append(replace(fields, parent=fields.parent + first_cell).merged(1))
+        drawn = [self.magnifications[0][bags].merged(1)]
+        for above, magnification in zip(self.magnifications, self.magnifications[1:], strict=False):
+            tiles = magnification[bags]
+            assert tiles.parent is not None
+            first_square = torch.arange(bags.shape[1])[:, None] * above.tissue[0].numel()
+            drawn.append(replace(tiles, parent=tiles.parent + first_square).merged(1))
         return drawn, terms
 
-    def some_cells(self, rung: int) -> Tensor:
-        return self.rungs[rung].cells[self.rungs[rung].tissue > 0]
+    def some_squares(self, magnification: int) -> Tensor:
+        return self.magnifications[magnification].squares[self.magnifications[magnification].tissue > 0]
 
     def members(self, network: Network) -> Members:
-        fields = self.rungs[-1].merged(0)
-        fields = fields[substantial(fields.tissue.mean(-1))]
-        features = tissue_mean(network.standardised(fields.cells, -1), fields.tissue)
-        return Members(list(features[:, None]), field_labels(fields, self.about.negative_indices, CLEAR_TERM_SHARE))
+        tiles = self.magnifications[-1].merged(0)
+        tiles = tiles[substantial(tiles.tissue.mean(-1))]
+        features = tissue_mean(network.standardised(tiles.squares, -1), tiles.tissue)
+        return Members(list(features[:, None]), tile_labels(tiles, self.about.negative_indices, CLEAR_TERM_SHARE))
 
     def embedded_by(self, encoders: Sequence[Encoder]) -> Self:
-        return replace(self, rungs=[rung.embedded_by(each) for rung, each in zip(self.rungs, encoders, strict=False)])
+        return replace(
+            self,
+            magnifications=[
+                magnification.embedded_by(each)
+                for magnification, each in zip(self.magnifications, encoders, strict=False)
+            ],
+        )

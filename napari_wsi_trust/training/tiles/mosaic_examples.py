@@ -1,4 +1,4 @@
-"""Tiles and regions as the networks see them: embedded mosaics, with what each cell holds."""
+"""Tiles and regions as the networks see them: embedded mosaics, with what each square holds."""
 
 import hashlib
 from collections import defaultdict
@@ -21,14 +21,14 @@ from napari_wsi_trust.model.ladder import Ladder
 from napari_wsi_trust.slide.slide import Pixels, Slide
 from napari_wsi_trust.training.cohort.regions import tiles_in
 from napari_wsi_trust.training.cohort.sample import Sample
-from napari_wsi_trust.training.examples import Fields
+from napari_wsi_trust.training.examples import TileBatch
 from napari_wsi_trust.training.tiles.augment import Stain, StainedTile, defocused, rescanned
 from napari_wsi_trust.training.tiles.mosaic import BACKGROUND, GLASS, LARGEST_SCALE_ERROR, Mosaic, Palette, compose
 
-# Embedding is nearly all of the cost, so only this many of a mosaic's fields are embedded at each finer rung.
-ZOOMED_FIELDS = 4
+# Embedding is nearly all of the cost, so only this many of a mosaic's tiles are embedded at each finer magnification.
+ZOOMED_TILES = 4
 STAINS_A_TASK = 32
-# Of mosaics, each of which then has one such field.
+# Of mosaics, each of which then has one such tile.
 DEFOCUSED_SHARE = 0.25
 
 
@@ -45,11 +45,12 @@ class MosaicMaker:
 
     def depth_of(self, sample: Sample) -> int:
         assert sample.mpp
-        return self.ladder.rungs_resolved(sample.mpp)
+        return self.ladder.resolved_count(sample.mpp)
 
     def stains(self, samples: Sequence[Sample], seed: int) -> list[Stain]:
         """Of some tiles of each task. Mosaics borrow them, so that colour tells neither the term nor the organ."""
-        rng, stains = np.random.default_rng(seed), []
+        rng = np.random.default_rng(seed)
+        stains = []
         for task in sorted({sample.task for sample in samples}):
             own = [sample for sample in samples if sample.task == task]
             for index in rng.permutation(len(own))[:STAINS_A_TASK]:
@@ -58,8 +59,8 @@ class MosaicMaker:
 
     def make(
         self, samples: Sequence[Sample], task: Task, stains: Sequence[Stain], count: int, seed: Sequence[int]
-    ) -> list[Fields]:
-        """Each rung's fields [mosaics, fields], from samples that all resolve the same rungs."""
+    ) -> list[TileBatch]:
+        """Each magnification's tiles [mosaics, tiles], from samples that all resolve the same magnifications."""
         depth = self.depth_of(samples[0])
         palettes = {
             site: self._palette([s for s in samples if s.site == site], task.terms, self.ladder.mpps[depth - 1])
@@ -74,14 +75,15 @@ class MosaicMaker:
         side_px = round(self.encoder.spec.field_px * self.ladder.mpps[0] / self.ladder.mpps[depth - 1])
         mosaics = []
         for number in trange(max(count, 2 * len(terms)), desc=task.name, unit="mosaic", leave=False, disable=None):
-            rng, term = np.random.default_rng([*seed, depth, number]), terms[number % len(terms)]
+            rng = np.random.default_rng([*seed, depth, number])
+            term = terms[number % len(terms)]
             stain = stains[int(rng.integers(len(stains)))] * np.exp(rng.normal(0, 0.1))
             # As on a real slide, all is from one site, but for what that site lacks. Small sites get a larger share.
-            tiles = torch.tensor([len(palette.get(term, ())) for palette in palettes.values()])
-            site = list(palettes)[_draw(tiles.sqrt(), rng)]
+            tile_counts = torch.tensor([len(palette.get(term, ())) for palette in palettes.values()])
+            site = list(palettes)[_draw(tile_counts.sqrt(), rng)]
             mosaic = compose({**pooled, **palettes[site]}, term, negatives, stain, side_px, rng)
             mosaics.append(self._embed(mosaic, depth, len(task.terms), term, rng))
-        return [Fields.joined(rung) for rung in zip(*mosaics, strict=True)]
+        return [TileBatch.joined(magnification) for magnification in zip(*mosaics, strict=True)]
 
     def _tiles(self, sample: Sample, mosaic_mpp: float) -> Iterator[tuple[Pixels, float]]:
         """No larger than a mosaic can use, each with how much it must grow to be at the mosaic's scale."""
@@ -90,8 +92,8 @@ class MosaicMaker:
         with Slide(sample.path) as slide:
             boxes = [slide.bounds]
             if sample.region:
-                field_um = self.encoder.spec.field_px * self.ladder.mpps[-1]
-                boxes = tiles_in(sample.region, cached_tissue(slide, sample.mpp), sample.mpp, field_um)
+                tile_um = self.encoder.spec.field_px * self.ladder.mpps[-1]
+                boxes = tiles_in(sample.region, cached_tissue(slide, sample.mpp), sample.mpp, tile_um)
             if not boxes:
                 raise TrustError(f"The {sample.term} regions of {sample.path.name} hold no tissue; redraw them.")
             for box in boxes:
@@ -105,46 +107,52 @@ class MosaicMaker:
             palette[label] += [(StainedTile(pixels), growth) for pixels, growth in self._tiles(sample, mosaic_mpp)]
         return dict(sorted(palette.items()))
 
-    def _embed(self, mosaic: Mosaic, depth: int, term_count: int, term: int, rng: np.random.Generator) -> list[Fields]:
-        spec, rungs = self.encoder.spec, list[Fields]()
-        corners, parents, side_px = np.zeros((1, 2), int), np.zeros(1, int), mosaic.image.width
-        for cells in self.ladder.cells_per_side[:depth]:
+    def _embed(
+        self, mosaic: Mosaic, depth: int, term_count: int, term: int, rng: np.random.Generator
+    ) -> list[TileBatch]:
+        spec = self.encoder.spec
+        magnifications = list[TileBatch]()
+        corners = np.zeros((1, 2), int)
+        parents = np.zeros(1, int)
+        side_px = mosaic.image.width
+        for squares in self.ladder.squares_per_side[:depth]:
             size_px = (spec.field_px, spec.field_px)
             crops = [mosaic.image.crop((x, y, x + side_px, y + side_px)) for y, x in corners.tolist()]
             pixels = np.stack([rescanned(crop.resize(size_px, Image.Resampling.BICUBIC), rng) for crop in crops])
             labels = np.stack([mosaic.labels[y : y + side_px, x : x + side_px] for y, x in corners])
-            if len(corners) > 1 and len(rungs) == depth - 1 and rng.random() < DEFOCUSED_SHARE:
+            if len(corners) > 1 and len(magnifications) == depth - 1 and rng.random() < DEFOCUSED_SHARE:
                 # Taught as background, so that evidence fades as a slide goes out of focus.
-                pixels[-1], labels[-1][labels[-1] != GLASS] = defocused(pixels[-1], rng), BACKGROUND
-            tissue = _shares(labels != GLASS, cells).flatten(1)
-            terms = torch.stack([_shares(labels == k, cells).flatten(1) for k in range(term_count)], dim=-1)
+                pixels[-1] = defocused(pixels[-1], rng)
+                labels[-1][labels[-1] != GLASS] = BACKGROUND
+            tissue = _shares(labels != GLASS, squares).flatten(1)
+            terms = torch.stack([_shares(labels == k, squares).flatten(1) for k in range(term_count)], dim=-1)
             inputs = {
                 "pixels": torch.from_numpy(pixels),
                 "token_tissue": _shares(labels != GLASS, spec.tokens_per_side),
             }
-            features = self._cached_cells(inputs["pixels"], inputs["token_tissue"], cells)
+            features = self._cached_squares(inputs["pixels"], inputs["token_tissue"], squares)
             kept = inputs if self.keeps_pixels else {}
-            rungs.append(Fields(features, tissue, parent=torch.tensor(parents), terms=terms, **kept))
+            magnifications.append(TileBatch(features, tissue, parent=torch.tensor(parents), terms=terms, **kept))
 
             # The first zoom goes to the mosaic's term, as a well-trained branch's would; the rest go anywhere.
-            parents = np.array([_draw(terms[..., term] + 1e-6 * tissue, rng), *_draw(tissue, rng, ZOOMED_FIELDS - 1)])
-            field, row, col = np.unravel_index(parents, (len(corners), cells, cells))
-            side_px //= cells
-            corners = corners[field] + np.stack([row, col], axis=1) * side_px
-        return rungs
+            parents = np.array([_draw(terms[..., term] + 1e-6 * tissue, rng), *_draw(tissue, rng, ZOOMED_TILES - 1)])
+            tile, row, col = np.unravel_index(parents, (len(corners), squares, squares))
+            side_px //= squares
+            corners = corners[tile] + np.stack([row, col], axis=1) * side_px
+        return magnifications
 
-    def _cached_cells(self, pixels: Tensor, token_tissue: Tensor, cells: int) -> Tensor:
+    def _cached_squares(self, pixels: Tensor, token_tissue: Tensor, squares: int) -> Tensor:
         """Keyed by the very pixels, so an entry is never stale."""
         content = hashlib.sha256(pixels.numpy().tobytes() + token_tissue.numpy().tobytes()).hexdigest()
-        path = cache_path("mosaics", content, encoder_key(self.encoder), cells)
+        path = cache_path("mosaics", content, encoder_key(self.encoder), squares)
         if (stored := read_tensors(path)) is None:
-            stored = {"cells": self.encoder.embed(pixels, token_tissue, cells).cells}
+            stored = {"squares": self.encoder.embed(pixels, token_tissue, squares).squares}
             write_tensors(path, stored)
-        return stored["cells"]
+        return stored["squares"]
 
 
 def _shares(masks: NDArray[np.bool_], per_side: int) -> Tensor:
-    """[fields, per_side, per_side]: the share of each block that is set."""
+    """[tiles, per_side, per_side]: the share of each block that is set."""
     return torch.nn.functional.adaptive_avg_pool2d(torch.from_numpy(masks).float(), per_side)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from napari_wsi_trust.model.config import ModelConfig
 from napari_wsi_trust.training.cohort.folds import Part
 from napari_wsi_trust.training.cohort.sample import Kind, Sample
-from napari_wsi_trust.training.examples import Fields
+from napari_wsi_trust.training.examples import TileBatch
 from napari_wsi_trust.training.recipe import Choices
 from napari_wsi_trust.training.tiles.augment import Stain
 from napari_wsi_trust.training.tiles.mosaic_examples import MosaicMaker
@@ -19,7 +19,7 @@ MOSAICS_FOR_EACH = {Kind.TILE: 1, Kind.REGION: 8}
 
 
 class Order(NamedTuple):
-    """All that decides the mosaics of one task, from samples that resolve `depth` rungs."""
+    """All that decides the mosaics of one task, from samples that resolve `depth` magnifications."""
 
     task: int
     depth: int
@@ -28,7 +28,7 @@ class Order(NamedTuple):
     mosaics: int
     seed: Sequence[int]
 
-    def made_by(self, maker: MosaicMaker, config: ModelConfig) -> list[Fields]:
+    def made_by(self, maker: MosaicMaker, config: ModelConfig) -> list[TileBatch]:
         return maker.make(self.samples, config.tasks[self.task], self.stains, self.mosaics, self.seed)
 
 
@@ -47,14 +47,14 @@ def orders_for(
     stains = maker.stains(uniform, choices.seed)
     for name, total in mosaic_counts(cohort, choices).items():
         index = config.task_index(name)
-        for depth in range(1, config.rungs + 1):
+        for depth in range(1, config.magnifications + 1):
             everywhere, own = (
                 [s for s in samples if s.kind.is_uniform and s.task == name and maker.depth_of(s) == depth]
                 for samples in (cohort, uniform)
             )
             # Coarse tiles of only some terms would teach that coarseness means those terms.
             if {s.term for s in everywhere} >= set(config.tasks[index].terms) and any(sample.term for sample in own):
-                count = round(total * _share(own, everywhere) / (1 if depth == config.rungs else 2))
+                count = round(total * _share(own, everywhere) / (1 if depth == config.magnifications else 2))
                 yield Order(index, depth, own, stains, count, [choices.seed, index, cohort.index(own[0])])
 
 

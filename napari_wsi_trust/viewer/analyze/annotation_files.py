@@ -20,7 +20,9 @@ IMPORT_FILTER = f"QuPath, ASAP or ImageScope ({' '.join(f'*{suffix}' for suffix 
 
 class AnnotationFiles:
     def __init__(self, stage: Stage, settings: Settings, notice: Notice) -> None:
-        self._stage, self._settings, self._notice = stage, settings, notice
+        self._stage = stage
+        self._settings = settings
+        self._notice = notice
         self.export_menu = QMenu(notice)
         for key, kind in FORMATS.items():
             self.export_menu.addAction(f"{kind.label}…", partial(self._export_as, key))
@@ -43,9 +45,11 @@ class AnnotationFiles:
         return []
 
     def _export_as(self, key: str) -> None:
-        subject, kind = self._stage.subject, FORMATS[key]
+        subject = self._stage.subject
+        kind = FORMATS[key]
         assert subject and subject.result
-        result, name = subject.result, f"{stem_of(subject.path)}.{key}{kind.suffix}"
+        result = subject.result
+        name = f"{stem_of(subject.path)}.{key}{kind.suffix}"
         path = QFileDialog.getSaveFileName(
             self._notice, f"Export as {kind.label}", str(subject.path.parent / name), f"{kind.label} (*{kind.suffix})"
         )[0]

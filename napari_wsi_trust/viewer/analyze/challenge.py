@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from napari_wsi_trust.slide.tissue.mask import TissueMask
 
 DRAW_TIP = "Hold the mouse button and trace around it."
-SENSITIVITY_STEPS, STEPS_PER_DOUBLING = 3, 2
+SENSITIVITY_STEPS = 3
+STEPS_PER_DOUBLING = 2
 
 
 class Challenge(QWidget):
@@ -32,7 +33,10 @@ class Challenge(QWidget):
 
     def __init__(self, stage: Stage, gallery: Gallery, files: AnnotationFiles, notice: Notice) -> None:
         super().__init__()
-        self._stage, self._gallery, self._files, self._notice = stage, gallery, files, notice
+        self._stage = stage
+        self._gallery = gallery
+        self._files = files
+        self._notice = notice
         self.region = Sketch(stage, "analyse only", "#009e73")
         self.struck_out = Sketch(stage, "struck out", "black", "#00000050")
         self._found: dict[float, TissueMask] = {}

@@ -40,7 +40,8 @@ STARTER_CAVEAT = (
     "The starter learnt from small public tiles and is not validated on whole slides. "
     "Only colon was tested on another lab's tissue."
 )
-WIDTH_PX, LEAST_TABS_PX = 400, 215
+WIDTH_PX = 400
+LEAST_TABS_PX = 215
 
 
 class AnalyzeDock(QWidget):
@@ -50,7 +51,9 @@ class AnalyzeDock(QWidget):
         self._running: Subject | None = None
         self._is_fresh = False
         self._shortcuts: list[QShortcut] = []
-        self.stage, self.client, self.settings = Stage(unwrapped(napari_viewer), self), WorkerClient(self), Settings()
+        self.stage = Stage(unwrapped(napari_viewer), self)
+        self.client = WorkerClient(self)
+        self.settings = Settings()
         self.stage.subject_changed.connect(self._show_subject)  # First, so that it clears no part's message.
         self._build_parts()
         self._lay_out()
@@ -78,16 +81,22 @@ class AnalyzeDock(QWidget):
         self.client.preload(Preload(self.settings.model.value, self.settings.device.value, slide))
 
     def _build_parts(self) -> None:
-        stage, self.lens, self.message = self.stage, Lens(self.stage), Notice()
+        stage = self.stage
+        self.lens = Lens(self.stage)
+        self.message = Notice()
         self.files = AnnotationFiles(stage, self.settings, self.message)
-        self.verdict, self.figures, self.map_chooser = VerdictPanel(), Figures(), MapChooser(stage, self.lens)
-        self.readout, self.gallery = Readout(stage, self.map_chooser), Gallery(stage, self.lens, self.message)
+        self.verdict = VerdictPanel()
+        self.figures = Figures()
+        self.map_chooser = MapChooser(stage, self.lens)
+        self.readout = Readout(stage, self.map_chooser)
+        self.gallery = Gallery(stage, self.lens, self.message)
         self.challenge = Challenge(stage, self.gallery, self.files, self.message)
         self.record = Record(stage, self.lens, self.files, self.message)
         self.tools = ViewTools(stage, self.lens, self.message)
         self.open_button = button("Open slide…", self._ask_for_slide)
         self.locate_button = button("Locate slide…", self._ask_for_moved_slide)
-        self.analyze_button, self.stop_button = button("Analyze", self.analyze), button("Stop", self.stop)
+        self.analyze_button = button("Analyze", self.analyze)
+        self.stop_button = button("Stop", self.stop)
         self.analyze_button.setStyleSheet("font-weight: bold")
         self.export_button = QPushButton("Export")
         self.export_button.setMenu(self.files.export_menu)
@@ -96,7 +105,9 @@ class AnalyzeDock(QWidget):
         self.progress = QProgressBar(textVisible=False, maximumHeight=8)
 
     def _lay_out(self) -> None:
-        inspect, self.settings_page, page = QWidget(), QWidget(), QWidget()
+        inspect = QWidget()
+        self.settings_page = QWidget()
+        page = QWidget()
         column(inspect, self.map_chooser, self.gallery).setStretchFactor(self.gallery, 1)
         column(self.settings_page, self.settings.form.native, self.settings.uncropped.native).addStretch()
         self.tabs = QTabWidget(minimumHeight=LEAST_TABS_PX, styleSheet="QTabBar::tab { padding: 3px 6px }")
@@ -173,7 +184,8 @@ class AnalyzeDock(QWidget):
             if subject is None:
                 raise TrustError("There is no slide to analyse; click Open slide… first.")
             self.client.run(self.settings.job(subject.path, self._apply_scale(subject), subject.scope))
-            self._running, self._is_fresh = subject, False
+            self._running = subject
+            self._is_fresh = False
             self.stage.pacer.cancel()
             gc.freeze()  # Searching all of napari's objects for garbage takes a fifth of a second.
             self._show_update(Update("Analysing again" if subject.result else "Loading the model"))
@@ -194,7 +206,8 @@ class AnalyzeDock(QWidget):
     def _end_run(self) -> None:
         """Keep the last verdict that was reached, with the overlays that belong to it."""
         self.client.stop()
-        subject, self._running = self._running, None
+        subject = self._running
+        self._running = None
         if subject:
             gc.unfreeze()
         if subject and subject.result:
@@ -245,7 +258,8 @@ class AnalyzeDock(QWidget):
         if self._running is None:
             return
         if isinstance(update.findings, Result):
-            self._running.result, self._is_fresh = update.findings, True
+            self._running.result = update.findings
+            self._is_fresh = True
             self._refresh()
         if update.findings:
             self.stage.draw_gradually(update.findings, is_final=not self.client.is_busy)
@@ -265,7 +279,8 @@ class AnalyzeDock(QWidget):
 
     def _refresh(self) -> None:
         is_running = self._running is not None
-        subject, result = self.stage.subject, self.result
+        subject = self.stage.subject
+        result = self.result
         is_missing = bool(subject and subject.missing)
         has_changed = subject and result and (subject.scope, subject.mpp) != (result.slide.scope, result.slide.mpp)
         is_outdated = bool(has_changed) or (is_running and not self._is_fresh)

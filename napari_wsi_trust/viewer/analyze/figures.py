@@ -10,13 +10,16 @@ from napari_wsi_trust.viewer.widgets.controls import column, heading
 from napari_wsi_trust.wording import percent
 
 UNCERTAIN: Rgb = (150, 150, 150)
-BEFORE, AFTER = (150, 150, 150), (0, 158, 115)
+BEFORE = (150, 150, 150)
+AFTER = (0, 158, 115)
 
 
 class Figures(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.probabilities, self.conflict, self.footer = BarChart(), BarChart(), plain_label()
+        self.probabilities = BarChart()
+        self.conflict = BarChart()
+        self.footer = plain_label()
         self.beliefs = BarChart([("uncertainty", UNCERTAIN)])
         self.router = BarChart([("before", BEFORE), ("after favouring the task", AFTER)], paired=True)
         layout = column(self)

@@ -10,13 +10,16 @@ from napari_wsi_trust.viewer.canvas.stage import Stage
 from napari_wsi_trust.viewer.widgets.controls import Notice, pixmap, plain_tooltip
 from napari_wsi_trust.wording import percent
 
-PICTURE_PX, COLUMNS = 52, 2
+PICTURE_PX = 52
+COLUMNS = 2
 
 
 class Gallery(QListWidget):
     def __init__(self, stage: Stage, lens: Lens, notice: Notice) -> None:
         super().__init__(iconSize=QSize(PICTURE_PX, PICTURE_PX), isWrapping=True, wordWrap=True)
-        self._stage, self._lens, self._notice = stage, lens, notice
+        self._stage = stage
+        self._lens = lens
+        self._notice = notice
         self._patches: tuple[Patch, ...] = ()
         self.setFlow(QListView.Flow.LeftToRight)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -50,7 +53,8 @@ class Gallery(QListWidget):
             with self._notice.reporting():
                 pictures = subject.pictures([patch.box.clipped(subject.bounds) for patch in patches], PICTURE_PX)
                 for rank, (patch, picture) in enumerate(zip(patches, pictures, strict=True), start=1):
-                    icon, text = QIcon(pixmap(picture)), f"{rank}. {patch.term}\n{percent(patch.uncertainty)} uncertain"
+                    icon = QIcon(pixmap(picture))
+                    text = f"{rank}. {patch.term}\n{percent(patch.uncertainty)} uncertain"
                     icon.addPixmap(pixmap(picture), QIcon.Mode.Selected)  # Qt would tint the stain.
                     item = QListWidgetItem(icon, text, self)
                     item.setToolTip(plain_tooltip(f"{text}: the model's opinion of this patch on its own."))

@@ -17,7 +17,8 @@ class MapChooser(QWidget):
 
     def __init__(self, stage: Stage, lens: Lens) -> None:
         super().__init__()
-        self._stage, self._lens = stage, lens
+        self._stage = stage
+        self._lens = lens
         self._kind: MapKind | None = MapKind.ATTENTION
         self._pinned: str | None = None
         #: The map of the chosen kind and magnification, whether or not overlays are hidden.
@@ -28,7 +29,8 @@ class MapChooser(QWidget):
         }
         self.hide_button = button("Hide all", self.toggle_hidden, "See the bare slide (key H)", checkable=True)
         self.power = QComboBox(toolTip="Which magnification's map is shown.")
-        self.legend, self.meaning = Legend(), plain_label()
+        self.legend = Legend()
+        self.meaning = plain_label()
         column(self, row(*self.kinds.values(), self.hide_button), self.power, self.meaning, self.legend)
         self.power.activated.connect(self._pin)
         stage.map_toggled.connect(self._follow_layer_list)
@@ -65,7 +67,8 @@ class MapChooser(QWidget):
         labels = [each.magnification.label for each in maps]
         nearest = min(maps, key=self._doublings_from_view, default=None)
         pinned = maps[labels.index(self._pinned)] if self._pinned in labels else None
-        self.shown, is_hidden = pinned or nearest, self._stage.markings_are_hidden
+        self.shown = pinned or nearest
+        is_hidden = self._stage.markings_are_hidden
         visible = self.shown if self._kind and not is_hidden else None
         self._stage.show_only(visible.name if visible else None)
 

@@ -18,18 +18,25 @@ from napari_wsi_trust.viewer.canvas.sketch import Sketch
 from napari_wsi_trust.viewer.canvas.stage import Stage
 from napari_wsi_trust.viewer.widgets.controls import Notice, button, column, plain_tooltip, row
 
-NOTE_PX, LIST_PX, AROUND_REGION_PX = 46, 44, 50
+NOTE_PX = 46
+LIST_PX = 44
+AROUND_REGION_PX = 50
 
 
 class Record(QWidget):
     def __init__(self, stage: Stage, lens: Lens, files: AnnotationFiles, notice: Notice) -> None:
         super().__init__()
-        self._stage, self._lens, self._files, self._notice = stage, lens, files, notice
+        self._stage = stage
+        self._lens = lens
+        self._files = files
+        self._notice = notice
         self._offered: str | None = None
         self._stamp: Stamp | None = None
         self._listed: list[Region] = []
-        self.sketch, self.saved = Sketch(stage, "my regions", "#003cc8"), Notice()
-        self.term, self.region_term = _term_box(), _term_box()
+        self.sketch = Sketch(stage, "my regions", "#003cc8")
+        self.saved = Notice()
+        self.term = _term_box()
+        self.region_term = _term_box()
         self.accept = button("Accept model's", lambda: self.term.setEditText(self._offered))
         self.note = QPlainTextEdit(placeholderText="Note. It goes into exports.", tabChangesFocus=True)
         self.note.setFixedHeight(NOTE_PX)
@@ -130,7 +137,8 @@ class Record(QWidget):
         self._save()
 
     def _list_regions(self) -> None:
-        listed, regions = self._listed, list(self.sketch.regions)
+        listed = self._listed
+        regions = list(self.sketch.regions)
         self._listed = regions
         if regions and len(regions) == len(listed):
             for index, (region, earlier) in enumerate(zip(regions, listed, strict=True)):

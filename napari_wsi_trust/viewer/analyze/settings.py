@@ -32,7 +32,7 @@ class Settings:
         self.model = ComboBox(choices=lambda _: [(path.name, path) for path in self._tasks])
         self.browse = PushButton(text="Other…", tooltip="Choose a folder that `wsi-trust train` wrote.")
         self.task = ComboBox(label="Task", choices=self._task_choices, tooltip="The organ, as the model names it.")
-        self.effort = ComboBox(label="Look", choices=EFFORTS, tooltip="How much tissue to examine at high power.")
+        self.effort = ComboBox(label="Prediction", choices=EFFORTS, tooltip="How much tissue to examine at high power.")
         self.device = ComboBox(label="Device", choices=lambda _: self._devices)
         model_row = Container(widgets=[self.model, self.browse], layout="horizontal", labels=False, label="Model")
         self.uncropped = CheckBox(
@@ -80,8 +80,10 @@ class Settings:
             raise ScaleError(f"{text!r} is not a scale; enter the µm per pixel as a number, such as 0.5.") from None
 
     def job(self, slide: Path, mpp: float, scope: Scope) -> Job:
-        task, effort = self.task.value or None, Effort(self.effort.value)
-        model, device = self.model.value, self.device.value
+        task = self.task.value or None
+        effort = Effort(self.effort.value)
+        model = self.model.value
+        device = self.device.value
         return Job(slide=slide, mpp=mpp, model=model, task=task, effort=effort, device=device, scope=scope)
 
 

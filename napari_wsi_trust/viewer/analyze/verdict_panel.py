@@ -50,7 +50,9 @@ class VerdictPanel(QWidget):
 
 
 def _measures(result: Result) -> tuple[str, str, str]:
-    area_mm2, focus_mm, left_out = result.slide.tissue_mm2, result.largest_focus_mm, result.slide.left_out_share
+    area_mm2 = result.slide.tissue_mm2
+    focus_mm = result.largest_focus_mm
+    left_out = result.slide.left_out_share
     area = "not measured" if area_mm2 is None else f"{area_mm2:.{2 if area_mm2 < 10 else 0}f} mm²"
     return (
         area + f", {percent(left_out)} left out" * bool(left_out),

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 LayerData = tuple[Any, dict[str, Any], str]
 
 # Keys in a layer's metadata. A marking is a layer of the dock's that no analysis made.
-SUBJECT, OVERLAY_OF, OVERLAY_NAME = "wsi_trust_subject", "wsi_trust_overlay_of", "wsi_trust_overlay_name"
+SUBJECT = "wsi_trust_subject"
+OVERLAY_OF = "wsi_trust_overlay_of"
+OVERLAY_NAME = "wsi_trust_overlay_name"
 MARKING = "wsi_trust_marking"
 PATCHES = "patches"
 NOT_TISSUE_RGBA = (20, 20, 20, 170)
@@ -132,7 +134,8 @@ def _pyramid_layer(levels: list[LazyPixels], settings: dict[str, Any], subject: 
 
 
 def thumbnail_layer(result: Result, subject: Subject) -> LayerData:
-    thumbnail, name = result.slide.thumbnail, f"{subject.path.name} (thumbnail)"
+    thumbnail = result.slide.thumbnail
+    name = f"{subject.path.name} (thumbnail)"
     return thumbnail, _slide_settings(subject) | _over_bounds(thumbnail, subject) | {"name": name}, "image"
 
 

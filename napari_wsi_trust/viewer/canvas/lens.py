@@ -22,7 +22,8 @@ class Lens:
         return 1 / float(self._viewer.scene.camera.zoom) if self._slide_mpp else None
 
     def in_view(self) -> Box:
-        camera, (rows, cols) = self._viewer.scene.camera, self._viewer.canvas.size
+        camera = self._viewer.scene.camera
+        (rows, cols) = self._viewer.canvas.size
         x, y = slide_point(camera.center, self._slide_mpp)
         step_px = 1 / camera.zoom / (self._slide_mpp or 1)
         return Box(x - cols * step_px / 2, y - rows * step_px / 2, cols * step_px, rows * step_px)

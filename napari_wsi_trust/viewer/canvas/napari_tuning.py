@@ -27,7 +27,8 @@ def unwrapped(viewer: napari.Viewer) -> napari.Viewer:
 @contextmanager
 def selection_kept(layers: LayerList) -> Iterator[None]:
     """Selecting a new layer, and then the old one again, is a third of the cost of adding it."""
-    selected, layers._activate_on_insert = list(layers.selection), False
+    selected = list(layers.selection)
+    layers._activate_on_insert = False
     try:
         yield
     finally:
@@ -44,7 +45,8 @@ def revealing(layer: Shapes, canvas: Any, *, is_editable: bool) -> Iterator[None
     try:
         node = canvas.layer_to_visual[layer].node
         highlights = [node.shape_highlights, node.highlight_lines, node.highlight_vertices]
-        parts, font = [node.shape_faces, node.text, *highlights * is_editable], node.text._font
+        parts = [node.shape_faces, node.text, *highlights * is_editable]
+        font = node.text._font
     except (AttributeError, LookupError):
         return
     try:
@@ -82,7 +84,8 @@ class QuickPanning(QObject):
     def watch(self, window: QWidget) -> None:
         with suppress(AttributeError):
             view = window.findChild(QtViewer)
-            self.canvas, self._list_model = view.canvas, view.layers.model().sourceModel()
+            self.canvas = view.canvas
+            self._list_model = view.layers.model().sourceModel()
             self.canvas.view.camera.transform.changed.connect(self._note_move)
 
     def serve(self, layer: Image | None) -> None:
@@ -103,7 +106,9 @@ class QuickPanning(QObject):
             self._moved.emit()
 
     def _read(self) -> None:
-        self._is_due, canvas, layer = False, self.canvas, self._layer
+        self._is_due = False
+        canvas = self.canvas
+        layer = self._layer
         if layer is not None and layer in canvas.viewer.layers and canvas.viewer.dims.displayed == (0, 1):
             # New pixels change nothing in the layer list, but repainting it would cost a second frame.
             with suppress(AttributeError, TypeError), QSignalBlocker(self._list_model):

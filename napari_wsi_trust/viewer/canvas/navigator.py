@@ -9,14 +9,19 @@ from napari_wsi_trust.viewer.canvas.lens import Lens
 from napari_wsi_trust.viewer.canvas.stage import Stage
 from napari_wsi_trust.viewer.widgets.controls import Notice, pixmap
 
-LONGEST_PX, CAPTION_PX, MARGIN_PX = 150, 20, 14
+LONGEST_PX = 150
+CAPTION_PX = 20
+MARGIN_PX = 14
 
 
 class Navigator(QWidget):
     def __init__(self, stage: Stage, lens: Lens, notice: Notice) -> None:
         super().__init__(toolTip="Click or drag to move there.", cursor=Qt.CursorShape.PointingHandCursor)
-        self._stage, self._lens, self._notice = stage, lens, notice
-        self._overview, self._is_wanted = QPixmap(), True
+        self._stage = stage
+        self._lens = lens
+        self._notice = notice
+        self._overview = QPixmap()
+        self._is_wanted = True
         stage.subject_changed.connect(self._show_subject)
         stage.view_changed.connect(self.update)
 
@@ -46,8 +51,10 @@ class Navigator(QWidget):
     def paintEvent(self, _event: QPaintEvent) -> None:
         if self._stage.subject is None:
             return
-        bounds, painter = self._stage.subject.bounds, QPainter(self)
-        view, zoom = self._lens.in_view().clipped(bounds), self._overview.width() / bounds.width
+        bounds = self._stage.subject.bounds
+        painter = QPainter(self)
+        view = self._lens.in_view().clipped(bounds)
+        zoom = self._overview.width() / bounds.width
         painter.fillRect(self.rect(), QColor(40, 40, 40))
         painter.drawPixmap(0, 0, self._overview)
         painter.setPen(QPen(QColor(0, 60, 200), 2))

@@ -17,7 +17,8 @@ class Outlines:
     """Clear but for the lines, which are equally thick at every scale. It reaches to the far corner of `bounds`."""
 
     def __init__(self, geometries: Sequence[shapely.Geometry], bounds: Box, colour: str) -> None:
-        self.width, self.height = round(bounds.right), round(bounds.bottom)
+        self.width = round(bounds.right)
+        self.height = round(bounds.bottom)
         self._rgba = np.round(255 * ColorValue(colour)).astype(np.uint8)
         self._lines = np.array(geometries, object)
         dimensions = shapely.get_dimensions(self._lines)
@@ -28,9 +29,12 @@ class Outlines:
     def glance(self, box: Box, width_px: int, height_px: int) -> Pixels:
         step_px = np.array([box.width / width_px, box.height / height_px])
         # A line just outside the box still reaches into it.
-        near, far = (box.x, box.y) - LINE_PX * step_px, (box.right, box.bottom) + LINE_PX * step_px
-        low, high = self._extents[:, :2], self._extents[:, 2:]
-        is_seen, is_dot = ((low < far) & (high > near)).all(1), (high - low < step_px).all(1)
+        near = (box.x, box.y) - LINE_PX * step_px
+        far = (box.right, box.bottom) + LINE_PX * step_px
+        low = self._extents[:, :2]
+        high = self._extents[:, 2:]
+        is_seen = ((low < far) & (high > near)).all(1)
+        is_dot = (high - low < step_px).all(1)
         lines = shapely.segmentize(shapely.clip_by_rect(self._lines[is_seen & ~is_dot], *near, *far), step_px.min())
         points = np.concatenate([low[is_seen & is_dot], shapely.get_coordinates(lines)])
         cols, rows = np.floor((points - (box.x, box.y)) / step_px).astype(int).T

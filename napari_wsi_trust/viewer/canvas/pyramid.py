@@ -37,8 +37,10 @@ class LazyPixels:
         row, col, *rest = (*(key if isinstance(key, tuple) else (key,)), slice(None), slice(None))
         if not all(isinstance(part, int | np.integer | slice) for part in (row, col)):
             return np.asarray(self)[key]
-        (rows, row_left), (cols, col_left) = _narrowed(self.rows, row), _narrowed(self.cols, col)
-        view, remainder = replace(self, rows=rows, cols=cols), (row_left, col_left, *rest[:1])
+        (rows, row_left) = _narrowed(self.rows, row)
+        (cols, col_left) = _narrowed(self.cols, col)
+        view = replace(self, rows=rows, cols=cols)
+        remainder = (row_left, col_left, *rest[:1])
         is_whole = all(isinstance(part, slice) and part == slice(None) for part in remainder)
         return view if is_whole else np.asarray(view)[remainder]
 

@@ -15,12 +15,16 @@ from napari_wsi_trust.wording import percent
 class Readout(QObject):
     def __init__(self, stage: Stage, chooser: MapChooser) -> None:
         super().__init__(stage)
-        self._stage, self._chooser, self._text = stage, chooser, ""
+        self._stage = stage
+        self._chooser = chooser
+        self._text = ""
         for signal in (stage.pointer_moved, stage.maps_changed, stage.view_changed):
             signal.connect(self._follow_pointer)
 
     def _follow_pointer(self) -> None:
-        stage, shown, text = self._stage, self._chooser.shown, ""
+        stage = self._stage
+        shown = self._chooser.shown
+        text = ""
         if shown and stage.subject and stage.findings and not stage.markings_are_hidden:
             x, y = slide_point(stage.viewer.cursor.position, stage.subject.mpp)
             text = values_at(x, y, stage.findings.slide, shown.magnification)
@@ -28,13 +32,15 @@ class Readout(QObject):
 
     def write(self, text: str) -> None:
         if text != self._text:
-            self._text, overlay = text, self._stage.viewer.canvas.overlays.text
+            self._text = text
+            overlay = self._stage.viewer.canvas.overlays.text
             overlay.update({"text": text, "position": "top_right", "font_size": 9, "box": True, "visible": bool(text)})
 
 
 def values_at(x: float, y: float, slide: SlideRecord, magnification: Magnification) -> str:
     """Nothing, off the tissue."""
-    spot, cell = _square_at(x, y, slide.tissue_grid), _square_at(x, y, magnification.grid)
+    spot = _square_at(x, y, slide.tissue_grid)
+    cell = _square_at(x, y, magnification.grid)
     if spot is None or cell is None or not slide.tissue[spot]:
         return ""
     belief = magnification.belief_map[cell]

@@ -19,7 +19,8 @@ from napari_wsi_trust.viewer.canvas.shapes import as_geometry, as_shape
 from napari_wsi_trust.viewer.canvas.stage import Stage
 
 # napari cuts every shape into triangles, in Python, and does so again after each zoom.
-MOST_SHAPES, MOST_VERTICES = 300, 20_000
+MOST_SHAPES = 300
+MOST_VERTICES = 20_000
 
 
 class Sketch(QObject):
@@ -35,7 +36,11 @@ class Sketch(QObject):
 
     def __init__(self, stage: Stage, name: str, colour: str, fill: str = "transparent", anchor: str = "center") -> None:
         super().__init__(stage)
-        self._stage, self._name, self._colour, self._fill, self._anchor = stage, name, colour, fill, anchor
+        self._stage = stage
+        self._name = name
+        self._colour = colour
+        self._fill = fill
+        self._anchor = anchor
         self.regions: list[Region] = []
         #: For each shape, the index of its region, and its vertices as last seen.
         self._indices: list[int] = []
@@ -56,7 +61,8 @@ class Sketch(QObject):
         if self.regions:
             self._fill_layer()
         else:
-            layer, self._layer = self.layer, None
+            layer = self.layer
+            self._layer = None
             self._stage.remove_marking(layer)
             self._draw_picture([])
 
@@ -67,7 +73,9 @@ class Sketch(QObject):
 
     def _take(self, regions: Iterable[Region]) -> None:
         """The layer's shapes mean nothing until it is filled again."""
-        self.regions, self._indices, self._is_writing = _in_parts(regions, self.regions), [], True
+        self.regions = _in_parts(regions, self.regions)
+        self._indices = []
+        self._is_writing = True
 
     def relabel(self, index: int, label: str | None) -> None:
         self.regions[index] = replace(self.regions[index], label=label)
@@ -77,17 +85,21 @@ class Sketch(QObject):
     def draw(self, mode: str = "add_polygon_lasso") -> None:
         """For one shape, after which dragging moves the slide again."""
         layer = self._in_hand()
-        layer.current_edge_color, layer.current_face_color, layer.mode = self._colour, self._fill, mode
+        layer.current_edge_color = self._colour
+        layer.current_face_color = self._fill
+        layer.mode = mode
 
     def edit(self, index: int) -> None:
         layer = self._in_hand()
         if index not in self._indices:
             self._fill_layer(index)
-        layer.mode, layer.selected_data = "direct", {self._indices.index(index)}
+        layer.mode = "direct"
+        layer.selected_data = {self._indices.index(index)}
 
     def stop_drawing(self) -> None:
         if (layer := self.layer) is not None:
-            layer.mode, layer.selected_data = "pan_zoom", set()
+            layer.mode = "pan_zoom"
+            layer.selected_data = set()
 
     def _in_hand(self) -> Shapes:
         if (layer := self.layer) is None:
@@ -95,7 +107,9 @@ class Sketch(QObject):
             layer = self.layer
             assert layer is not None
         self._stage.hide_markings(False)
-        layer.visible, layer.selected_data, self._stage.viewer.layers.selection.active = True, set(), layer
+        layer.visible = True
+        layer.selected_data = set()
+        self._stage.viewer.layers.selection.active = layer
         return layer
 
     def _fill_layer(self, *in_hand: int) -> None:
@@ -103,7 +117,8 @@ class Sketch(QObject):
         geometries = [region.geometry for region in self.regions]
         are_few = len(geometries) <= MOST_SHAPES and shapely.get_num_coordinates(geometries).sum() <= MOST_VERTICES
         self._draw_picture([] if are_few else [each for index, each in enumerate(geometries) if index not in in_hand])
-        self._drawn_on, where = self._stage.subject, placement(self._stage.subject.mpp)
+        self._drawn_on = self._stage.subject
+        where = placement(self._stage.subject.mpp)
         if (layer := self.layer) is None:
             layer = self._layer = Shapes(ndim=2, name=self._name, opacity=1, metadata={MARKING: True}, **where)
             layer.events.data.connect(self._follow_edit)
@@ -111,18 +126,22 @@ class Sketch(QObject):
             layer.selected_data.events.items_changed.connect(self._follow_selection)
             self._stage.add_marking(layer)
         self._is_writing = True
-        layer.selected_data, layer.data = set(), []
-        layer.scale, layer.units = where["scale"], where["units"]
+        layer.selected_data = set()
+        layer.data = []
+        layer.scale = where["scale"]
+        layer.units = where["units"]
         self._indices = list(range(len(geometries)) if are_few else in_hand)
         if self._indices:
             vertices, kinds = zip(*(as_shape(geometries[index]) for index in self._indices), strict=True)
             layer.add(list(vertices), shape_type=list(kinds), edge_color=self._colour, face_color=self._fill)
-        self._vertices, self._is_writing = [each.copy() for each in layer.data], False
+        self._vertices = [each.copy() for each in layer.data]
+        self._is_writing = False
         self._write_labels()
         self._stage.keep_edges_thin()
 
     def _draw_picture(self, geometries: list[shapely.Geometry]) -> None:
-        subject, layers = self._stage.subject, self._stage.viewer.layers
+        subject = self._stage.subject
+        layers = self._stage.viewer.layers
         if not geometries or subject is None:
             self._stage.remove_marking(self._picture)
             self._picture = None
@@ -190,7 +209,8 @@ class Sketch(QObject):
 
 def _in_parts(regions: Iterable[Region], present: list[Region]) -> list[Region]:
     """Each once, so that importing a file twice adds nothing. Those in `present` need no second look."""
-    regions, known = list(regions), set(map(id, present))
+    regions = list(regions)
+    known = set(map(id, present))
     geometries = [region.geometry for region in regions]
     is_part = (shapely.get_type_id(geometries) <= shapely.GeometryType.POLYGON) & ~shapely.is_empty(geometries)
     if is_part.all() and known.issuperset(map(id, regions)):

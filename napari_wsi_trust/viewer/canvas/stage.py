@@ -74,7 +74,9 @@ class Stage(QObject):
         self._known: set[Subject] = set()
         #: The overlays that show `findings`, by name.
         self._up_to_date: set[str] = set()
-        self.pacer, self._revealer, self.panning = Pacer(self), Pacer(self), QuickPanning(self)
+        self.pacer = Pacer(self)
+        self._revealer = Pacer(self)
+        self.panning = QuickPanning(self)
         self._importing = threading.Thread(target=_import_for_layers, daemon=True)
         QTimer(self, singleShot=True, timeout=self._importing.start).start(IMPORT_DELAY_MS)
 
@@ -117,7 +119,10 @@ class Stage(QObject):
         subject = next(reversed(new or selected or kept), None)
         self._known = set(slides)
         if subject is not self.subject:
-            self.subject, self.findings, self._maps, self.markings_are_hidden = subject, None, [], False
+            self.subject = subject
+            self.findings = None
+            self._maps = []
+            self.markings_are_hidden = False
             self.pacer.cancel()
             self.panning.serve(slides[subject] if subject else None)
             for each, layer in slides.items():
@@ -169,7 +174,8 @@ class Stage(QObject):
 
     def _take(self, findings: Findings | None) -> None:
         if findings is not self.findings:
-            self.findings, self._maps = findings, overlays(findings) if findings else []
+            self.findings = findings
+            self._maps = overlays(findings) if findings else []
             self._up_to_date.clear()
 
     def _names(self) -> list[str]:
@@ -190,7 +196,9 @@ class Stage(QObject):
         self.maps_changed.emit()
 
     def _drawing_of(self, name: str) -> Iterator[None]:
-        findings, subject, layers = self.findings, self.subject, self.viewer.layers
+        findings = self.findings
+        subject = self.subject
+        layers = self.viewer.layers
         assert findings and subject
         overlay = next((each for each in self._maps if each.name == name), None)
         data, settings, kind = map_layer(overlay, findings, subject) if overlay else patches_layer(findings, subject)
@@ -198,7 +206,8 @@ class Stage(QObject):
         if layer is None:
             layer = Layer.create(data, settings, kind)
             yield
-            names, present = self._names(), self._overlays()
+            names = self._names()
+            present = self._overlays()
             below = [present[each] for each in names[: names.index(name)] if each in present]
             below += [each for each in layers if each.metadata.get(SUBJECT) is subject]
             layer.visible = not overlay and not self.markings_are_hidden
@@ -208,9 +217,12 @@ class Stage(QObject):
         elif overlay and not np.array_equal(layer.data, data):
             layer.data = data
         elif not overlay and not _has_shapes(layer, data, settings["features"]):
-            layer.data, layer.features = [(corners, "rectangle") for corners in data], settings["features"]
-            layer.edge_color, layer.face_color = settings["edge_color"][0], settings["face_color"]
-        layer.name, layer.editable = name, False
+            layer.data = [(corners, "rectangle") for corners in data]
+            layer.features = settings["features"]
+            layer.edge_color = settings["edge_color"][0]
+            layer.face_color = settings["face_color"]
+        layer.name = name
+        layer.editable = False
         layer.events.visible.connect(self._follow_eye)
         _place(layer, settings)
         self._up_to_date.add(name)
@@ -304,7 +316,9 @@ def _has_shapes(layer: Layer, corners: list[Any], features: dict[str, list[Any]]
 
 def _place(layer: Layer, settings: dict[str, Any]) -> None:
     if not np.array_equal(layer.scale, settings["scale"]) or "pixel" in str(layer.units[0]):
-        layer.scale, layer.translate, layer.units = settings["scale"], settings["translate"], settings["units"]
+        layer.scale = settings["scale"]
+        layer.translate = settings["translate"]
+        layer.units = settings["units"]
 
 
 def _subject_of(layer: Layer) -> Subject | None:

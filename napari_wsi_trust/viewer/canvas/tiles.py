@@ -42,8 +42,12 @@ class TiledLevel:
     """The whole picture, stretched to the given size. It is a Picture itself."""
 
     def __init__(self, picture: Picture, height_px: int, width_px: int, channels: int) -> None:
-        self._picture, self._height_px, self._width_px, self.channels = picture, height_px, width_px, channels
-        self.width, self.height = picture.width, picture.height
+        self._picture = picture
+        self._height_px = height_px
+        self._width_px = width_px
+        self.channels = channels
+        self.width = picture.width
+        self.height = picture.height
         #: Across and down, in level-0 pixels.
         self.steps_px = self.width / width_px, self.height / height_px
         self._id = uuid.uuid4()  # Not the level itself, which would keep a closed slide's file open.
@@ -61,7 +65,8 @@ class TiledLevel:
         """Of a box within the picture."""
         corners = np.divide([(box.x, box.y), (box.right, box.bottom)], self.steps_px)
         near, far = corners.clip(0, (self._width_px, self._height_px))
-        (left, top), (right, bottom) = np.floor(near).astype(int), np.ceil(far).astype(int)
+        (left, top) = np.floor(near).astype(int)
+        (right, bottom) = np.ceil(far).astype(int)
         region = Image.fromarray(self.read(range(top, bottom), range(left, right)))
         part = near[0] - left, near[1] - top, far[0] - left, far[1] - top
         return np.asarray(region.resize((width_px, height_px), Image.Resampling.BOX, part))

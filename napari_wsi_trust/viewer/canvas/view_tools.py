@@ -34,7 +34,8 @@ class LabelPopup(QLabel):
 class ViewTools(QWidget):
     def __init__(self, stage: Stage, lens: Lens, notice: Notice) -> None:
         super().__init__()
-        self._stage, self._notice = stage, notice
+        self._stage = stage
+        self._notice = notice
         self.navigator = Navigator(stage, lens, notice)
         self.ruler = Sketch(stage, "ruler", "black", anchor="upper_left")
         self.fit = button("Fit", lens.show_whole_slide, "The whole slide (key 0)")

@@ -38,8 +38,11 @@ SOURCES = {
 class TrainingDock(CommandDock):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
-        self.source, self.models, self.table = QComboBox(), QComboBox(), ReviewTable()
-        self.sheet, self.task = QLineEdit(), QLineEdit(placeholderText="such as skin")
+        self.source = QComboBox()
+        self.models = QComboBox()
+        self.table = ReviewTable()
+        self.sheet = QLineEdit()
+        self.task = QLineEdit(placeholderText="such as skin")
         self.negative = QLineEdit(placeholderText="besides benign, normal, negative")
         self.log = QPlainTextEdit(readOnly=True, placeholderText="Progress, then how the model did on held-out cases")
         self.card = QTextEdit(readOnly=True)
@@ -47,9 +50,13 @@ class TrainingDock(CommandDock):
         self.train_button = button("Train", self.train)
         self.use_button = button("Use", self._use_and_show, "Make it the Analyze dock's model.")
         self.card_button = button("Evaluation…", self._show_card, "The model's card, with its held-out figures.")
-        self._form, self._scratch, self._out, self._summary = QWidget(), QTemporaryDir(), Path(), list[str]()
+        self._form = QWidget()
+        self._scratch = QTemporaryDir()
+        self._out = Path()
+        self._summary = list[str]()
         # Not Qt's busy bar: without a graphics card, its animation takes processor time from the training.
-        self._clock, self._started = QTimer(self, interval=1000, timeout=self._show_time), 0.0
+        self._clock = QTimer(self, interval=1000, timeout=self._show_time)
+        self._started = 0.0
         self.source.addItems(list(SOURCES))
         self._lay_out()
         self.source.currentIndexChanged.connect(self._show_source)
@@ -68,7 +75,8 @@ class TrainingDock(CommandDock):
         for label, field in (("Learn from", self.source), ("Task", self.task), ("Negative term", self.negative)):
             form.addRow(label, field)
         form.addRow(self.sheet_button, self.sheet)
-        running, using = row(self.train_button, self.stop_button), row(self.models, self.use_button, self.card_button)
+        running = row(self.train_button, self.stop_button)
+        using = row(self.models, self.use_button, self.card_button)
         using.setStretch(0, 1)
         layout = column(self, self._form, self.table, running, self.progress, self.message, self.log, using)
         layout.setContentsMargins(4, 2, 4, 2)
@@ -91,9 +99,11 @@ class TrainingDock(CommandDock):
         if self.is_running:
             return
         with self.message.reporting():
-            task, negative = self.task.text().strip(), self.negative.text().strip()
+            task = self.task.text().strip()
+            negative = self.negative.text().strip()
             sheet = self._chosen_sheet() if self.source.currentIndex() == SHEET else self._sheet_of_reviews(task)
-            self._out, self._summary = _free_model_folder(task or sheet.stem), []
+            self._out = _free_model_folder(task or sheet.stem)
+            self._summary = []
             named = {"out": self._out, "task": task, "negative": negative}
             named["device"] = self.analyze_dock().settings.device.value
             self.log.clear()
@@ -139,7 +149,8 @@ class TrainingDock(CommandDock):
             raise TrustError(f"There is nothing to learn from. {SOURCES[self.source.currentText()]}")
         if not task:
             raise TrustError("The task has no name; type one, such as skin.")
-        folder, from_regions = Path(self._scratch.path()), self.source.currentIndex() == REGIONS
+        folder = Path(self._scratch.path())
+        from_regions = self.source.currentIndex() == REGIONS
         return write_cohort(self.table.ticked(), self.table.patients, task, folder, from_regions=from_regions)
 
     def _show_source(self) -> None:
@@ -161,7 +172,8 @@ class TrainingDock(CommandDock):
         self.models.addItems([folder.name for folder in folders])
 
     def _use(self) -> None:
-        folder, settings = _models_folder() / self.models.currentText(), self.analyze_dock().settings
+        folder = _models_folder() / self.models.currentText()
+        settings = self.analyze_dock().settings
         settings.add_model(folder)
         if len(tasks := read_config(folder).tasks) == 1:
             settings.choose_task(tasks[0].name)

@@ -33,9 +33,11 @@ def write_cohort(
     for saved in reviews:
         if not saved.slide.exists() or fingerprint(saved.slide) != saved.fingerprint:
             raise TrustError(f"{saved.slide} has moved or changed since its review; open it again, or untick it.")
-        term, region = saved.review.term, ""
+        term = saved.review.term
+        region = ""
         if from_regions:
-            term, region = "", f"{saved.fingerprint}.geojson"
+            term = ""
+            region = f"{saved.fingerprint}.geojson"
             with Slide(saved.slide) as slide:
                 write_text(folder / region, regions_text(saved.review.regions, slide.bounds))
         sheet.writerow([saved.slide, task, term, region, patients.get(saved.fingerprint), saved.mpp])

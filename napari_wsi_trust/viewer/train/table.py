@@ -38,7 +38,9 @@ class ReviewTable(QTableWidget):
 
     def fill(self, *, from_regions: bool) -> None:
         """Lists all that can be read, and then raises for a review that cannot."""
-        earlier, self._read, problems = self._read, {}, []
+        earlier = self._read
+        self._read = {}
+        problems = []
         for path in review_files():
             key = path, stamp_of(path)
             try:
@@ -46,7 +48,8 @@ class ReviewTable(QTableWidget):
             except TrustError as error:
                 problems.append(error)
         rows = [(saved, lessons_in(saved.review, from_regions=from_regions)) for saved in self._read.values()]
-        shown, self._rows = self._rows, sorted((row for row in rows if row[1]), key=lambda row: row[0].slide.parts)
+        shown = self._rows
+        self._rows = sorted((row for row in rows if row[1]), key=lambda row: row[0].slide.parts)
         self.setRowCount(len(self._rows))
         for index, (saved, lessons) in enumerate(self._rows):
             if index >= len(shown) or shown[index][0] is not saved or shown[index][1] != lessons:

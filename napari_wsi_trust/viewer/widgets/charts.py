@@ -51,11 +51,14 @@ class Drawing(QWidget):
 
     def key_places(self, entries: Sequence[tuple[str, Rgb]]) -> list[tuple[int, int]]:
         """Each entry's x and line, wrapped at the widget's width."""
-        places, x, line = [], 0, 0
+        places = []
+        x = 0
+        line = 0
         for text, _ in entries:
             width_px = self.line_px + self.fontMetrics().horizontalAdvance(text)
             if x and x + width_px > self.width():
-                x, line = 0, line + 1
+                x = 0
+                line = line + 1
             places.append((x, line))
             x += width_px + 3 * GAP_PX
         return places
@@ -75,7 +78,8 @@ class BarChart(Drawing):
     def __init__(self, key: Sequence[tuple[str, Rgb]] = (), *, paired: bool = False) -> None:
         super().__init__()
         self.rows: Sequence[Row] = ()
-        self._key, self._paired = key, paired
+        self._key = key
+        self._paired = paired
 
     def set_rows(self, rows: Sequence[Row]) -> None:
         self.rows = rows
@@ -96,7 +100,9 @@ class BarChart(Drawing):
             self.write(painter, self.width() - figure_px, line, figure_px, RIGHT, row.figure)
             track = self.strip(label_px + GAP_PX, line, bar_px)
             painter.fillRect(track, QColor(128, 128, 128, 45))
-            x, y, height = track.x(), track.y(), track.height() / (len(row.parts) if self._paired else 1)
+            x = track.x()
+            y = track.y()
+            height = track.height() / (len(row.parts) if self._paired else 1)
             for share, colour in row.parts:
                 painter.fillRect(QRectF(x, y, share * bar_px, height), QColor(*colour))
                 x, y = (x, y + height) if self._paired else (x + share * bar_px, y)

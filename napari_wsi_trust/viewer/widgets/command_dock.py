@@ -19,8 +19,11 @@ REVIEW_PAUSE_MS = 400
 class CommandDock(QWidget):
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__()
-        self._viewer, self.is_running = viewer, False
-        self.message, self.progress, self.stop_button = Notice(), QProgressBar(), button("Stop", self.stop)
+        self._viewer = viewer
+        self.is_running = False
+        self.message = Notice()
+        self.progress = QProgressBar()
+        self.stop_button = button("Stop", self.stop)
         self.process = QProcess(self)
         self.process.readyReadStandardOutput.connect(self._read_lines)
         self.process.readyReadStandardError.connect(self._read_lines)

@@ -31,7 +31,8 @@ class Pacer(QObject):
         self._after_paint.stop()
 
     def _step(self) -> None:
-        steps, is_done = self._steps, True
+        steps = self._steps
+        is_done = True
         try:
             is_done = steps is None or next(steps, self) is self
         finally:  # A step that raises is the last.

@@ -18,7 +18,8 @@ from napari_wsi_trust.result.store import load_result
 from napari_wsi_trust.slide.parts import files_of, find_slides, fingerprint
 from napari_wsi_trust.verdict.stopping import Effort
 
-WAITING, FAILED = "not analysed", "failed"
+WAITING = "not analysed"
+FAILED = "failed"
 BY_NEED = ("review", "unfamiliar", FAILED, "supported", WAITING)
 
 
@@ -63,7 +64,8 @@ class Case:
 
 class Worklist:
     def __init__(self, folder: Path, choices: Choices) -> None:
-        self.folder, self.choices = folder.resolve(), choices
+        self.folder = folder.resolve()
+        self.choices = choices
         made_by = version("napari-wsi-trust"), choices, _state_of(sorted(choices.model.glob("*.*")))
         #: Any other model or setting gets another folder, so none of its results can be taken for these.
         self.results = data_folder() / "worklists" / _digest((self.folder, made_by))
@@ -113,7 +115,9 @@ class Worklist:
 
     def _forget_if_changed(self, case: Case) -> None:
         if (state := _slide_state(case.path)) != case.state:
-            case.state, case.summary, case.fingerprint = state, {}, None
+            case.state = state
+            case.summary = {}
+            case.fingerprint = None
         case.identify()
 
     def _remembered(self, path: Path) -> Case:
@@ -121,7 +125,8 @@ class Worklist:
         with suppress(FileNotFoundError, ValueError):
             summary, slide_fingerprint = json.loads(self._note_for(case).read_bytes())
             if (self.results / summary["result"]).exists():
-                case.summary, case.fingerprint = summary, slide_fingerprint
+                case.summary = summary
+                case.fingerprint = slide_fingerprint
         return case
 
     def _note_for(self, case: Case) -> Path:

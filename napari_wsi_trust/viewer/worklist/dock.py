@@ -25,7 +25,8 @@ class WorklistDock(CommandDock):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.worklist: Worklist | None = None
-        self.table, self.scale = CaseTable(), QLineEdit(placeholderText="µm/px")
+        self.table = CaseTable()
+        self.scale = QLineEdit(placeholderText="µm/px")
         self.folder_button = button("Choose folder…", self._ask_for_folder)
         self.analyze_button = button("Analyze all", self.analyze_all, "With the Analyze dock's model, task and look.")
         self.previous_button = button("Previous", lambda: self._step(-1), "Key: Page Up")
@@ -108,7 +109,9 @@ class WorklistDock(CommandDock):
 
     def _list(self, folder: Path) -> Worklist:
         settings = self.analyze_dock().settings
-        model, task, effort = settings.model.value, settings.task.value or None, Effort(settings.effort.value)
+        model = settings.model.value
+        task = settings.task.value or None
+        effort = Effort(settings.effort.value)
         self.worklist = Worklist(folder, Choices(model=model, task=task, effort=effort, mpp=self._typed_mpp()))
         shown_path = self._shown.path if self._shown else None
         self._shown = next((case for case in self.worklist.cases if case.path == shown_path), None)
@@ -126,13 +129,15 @@ class WorklistDock(CommandDock):
     def _go_on(self) -> None:
         if self.worklist and self._queue:
             paths = [case.path for case in self._queue[:SLIDES_A_COMMAND]]
-            self._given, device = len(paths), self.analyze_dock().settings.device.value
+            self._given = len(paths)
+            device = self.analyze_dock().settings.device.value
             options = ["--json", f"--out={self.worklist.results}", f"--device={device}"]
             self.run(["analyze", *options, *self.worklist.choices.arguments(), *paths])
 
     def _say_state(self) -> None:
         assert self.worklist
-        statuses, choices = [case.status for case in self.worklist.cases], self.worklist.choices
+        statuses = [case.status for case in self.worklist.cases]
+        choices = self.worklist.choices
         failed = statuses.count(FAILED)
         counts = f"{len(statuses) - statuses.count(WAITING) - failed} of {len(statuses)} analysed"
         made_by = f"Model {choices.model.name}, task {choices.task or 'guessed'}"

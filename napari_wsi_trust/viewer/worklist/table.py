@@ -41,8 +41,10 @@ class CaseRows(QAbstractTableModel):
         is_new_list = len(by_need) != len(self.cases)
         if is_new_list:
             self.beginResetModel()
-        self.cases, self._ranks = by_need, {case: rank for rank, case in enumerate(by_need, start=1)}
-        self._name_of, self._own_terms = worklist.name_of, {}
+        self.cases = by_need
+        self._ranks = {case: rank for rank, case in enumerate(by_need, start=1)}
+        self._name_of = worklist.name_of
+        self._own_terms = {}
         if is_new_list:
             self.endResetModel()
 
@@ -59,7 +61,8 @@ class CaseRows(QAbstractTableModel):
         return heading if role == Role.DisplayRole else meaning if role == Role.ToolTipRole else None
 
     def data(self, index: QModelIndex, role: int = Role.DisplayRole) -> object:
-        case, column = self.cases[index.row()], index.column()
+        case = self.cases[index.row()]
+        column = index.column()
         if role == Role.DisplayRole:
             return self._content(case, column)
         if role == Role.ToolTipRole:
