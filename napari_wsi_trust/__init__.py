@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from napari_wsi_trust.errors import ScaleError, TrustError
-from napari_wsi_trust.files import SAMPLE_SLIDE, STARTER_MODEL
+from napari_wsi_trust.files import SAMPLE_SLIDE
 
 if TYPE_CHECKING:
     from napari_wsi_trust.result.types import Result
@@ -32,9 +32,17 @@ def analyze(
     `quick` stops at the first verdict, and `thorough` examines all tissue.
     """
     from napari_wsi_trust.analysis.pipeline import Analyzer
+    from napari_wsi_trust.lab import current_lab
     from napari_wsi_trust.model.folder import load_model
-    from napari_wsi_trust.verdict.stopping import Effort
+    from napari_wsi_trust.result.request import AnalysisRequest, Effort
 
-    effort = Effort.chosen(quick=quick, thorough=thorough)
-    analyzer = Analyzer(load_model(Path(model or STARTER_MODEL)), device)
-    return analyzer.analyze(Path(path), task, mpp, effort, site, region=None if region is None else Path(region))
+    request = AnalysisRequest(
+        model=None if model is None else Path(model),
+        task=task,
+        mpp=mpp,
+        effort=Effort.chosen(quick=quick, thorough=thorough),
+        site=site or current_lab(),
+        region=None if region is None else Path(region),
+        device=device,
+    )
+    return Analyzer(load_model(request.model_folder), device).analyze(Path(path), request)

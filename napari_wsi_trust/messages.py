@@ -4,22 +4,18 @@ import pickle
 from dataclasses import dataclass
 from pathlib import Path
 
+from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.result.types import Update
-from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope
-from napari_wsi_trust.verdict.stopping import Effort
 
 LENGTH_BYTES = 8
 
 
-@dataclass(frozen=True, kw_only=True)
-class Job:
+@dataclass(frozen=True)
+class Analysis:
+    """Analyses one slide. The worker replies with each update."""
+
     slide: Path
-    mpp: float
-    model: Path
-    task: str | None
-    effort: Effort
-    device: str
-    scope: Scope = WHOLE_SLIDE
+    request: AnalysisRequest
 
 
 @dataclass(frozen=True)
@@ -33,11 +29,11 @@ class Preload:
 
 
 @dataclass(frozen=True)
-class Request:
+class Order:
     """Ends whatever the worker is doing and, given a job, starts that."""
 
     number: int
-    job: Job | Preload | None
+    job: Analysis | Preload | None
 
 
 @dataclass(frozen=True)
@@ -58,6 +54,6 @@ class Devices:
 Answer = Reply | Preload | Devices
 
 
-def framed(message: Request | Answer) -> bytes:
+def framed(message: Order | Answer) -> bytes:
     body = pickle.dumps(message)
     return len(body).to_bytes(LENGTH_BYTES) + body

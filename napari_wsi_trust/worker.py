@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import explain
-from napari_wsi_trust.messages import LENGTH_BYTES, Answer, Devices, Job, Preload, Reply, Request, framed
+from napari_wsi_trust.messages import LENGTH_BYTES, Analysis, Answer, Devices, Order, Preload, Reply, framed
 from napari_wsi_trust.model.config import read_config
 from napari_wsi_trust.result.types import Result, Update
 from napari_wsi_trust.slide.slide import Slide
@@ -37,7 +37,7 @@ class Worker:
 
         self._send = send
         self._memory = SlideMemory()
-        self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[Order] = queue.SimpleQueue()
         self._number = 0
         self._last_slide: Path | None = None
 
@@ -53,7 +53,7 @@ class Worker:
             if request.job and self._requests.empty():
                 self.answer(request.job)
 
-    def answer(self, job: Job | Preload) -> None:
+    def answer(self, job: Analysis | Preload) -> None:
         if isinstance(job, Preload):
             with suppress(Exception):  # The analysis will meet the same error, and report it.
                 self._preload(job)
@@ -64,11 +64,11 @@ class Worker:
         except Exception as error:
             self._reply(explain(error))
 
-    def _analyzer(self, job: Job | Preload) -> "Analyzer":
+    def _analyzer(self, model: Path, device: str) -> "Analyzer":
         from napari_wsi_trust.analysis.pipeline import Analyzer
         from napari_wsi_trust.model.folder import load_model
 
-        return Analyzer(load_model(job.model), job.device, self._report_download, self._memory)
+        return Analyzer(load_model(model), device, self._report_download, self._memory)
 
     def _preload(self, job: Preload) -> None:
         """The encoder stays loaded for the next analysis. Only a click on Analyze may download it."""
@@ -79,18 +79,20 @@ class Worker:
             Path(spec.source).is_absolute()
             or try_to_load_from_cache(spec.source, spec.weights_file, revision=spec.revision)
         ):
-            self._analyzer(job)
+            self._analyzer(job.model, job.device)
         if job.slide and self._requests.empty():
             path, mpp = job.slide
             with Slide(path) as slide:
                 self._memory.tissue(slide, mpp)
 
-    def _run(self, job: Job) -> None:
+    def _run(self, job: Analysis) -> None:
         quiet_until = time.monotonic() + QUIET_REPEAT_SECONDS * (job.slide == self._last_slide)
         self._last_slide = job.slide
         stage = ""
         sent_at = 0.0
-        with closing(self._analyzer(job).stream(job.slide, job.task, job.mpp, job.effort, scope=job.scope)) as stream:
+        with closing(
+            self._analyzer(job.request.model_folder, job.request.device).stream(job.slide, job.request)
+        ) as stream:
             for update in stream:
                 if not self._requests.empty():
                     return

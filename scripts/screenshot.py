@@ -14,7 +14,7 @@ from napari_wsi_trust.slide.regions import Region
 from napari_wsi_trust.viewer.analyze.dock import AnalyzeDock
 from napari_wsi_trust.viewer.app import open_window
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs" / "pictures"
 EPIDERMIS = [(20, 420), (300, 290), (620, 200), (900, 190), (900, 330), (620, 340), (330, 420), (150, 540), (20, 520)]
 
 
@@ -34,11 +34,11 @@ def picture(dock: AnalyzeDock, tab: int, name: str) -> None:
     settle(dock)
     canvas, window = dock.window().centralWidget().geometry(), dock.window()
     part = QRect(canvas.x(), canvas.y(), window.width() - canvas.x(), canvas.height())
-    window.grab(part).save(str(DOCS / "guide" / f"{name}.jpg"), quality=80)
+    window.grab(part).save(str(DOCS / f"{name}.jpg"), quality=80)
 
 
 def main() -> None:
-    (DOCS / "guide").mkdir(exist_ok=True)
+    (DOCS).mkdir(exist_ok=True)
     viewer, dock = open_window(SAMPLE_SLIDE)
     viewer.theme = "dark"
     viewer.window.resize(1366, 700)

@@ -20,10 +20,10 @@ from napari_wsi_trust.batch.summary import add_to_summary, failure, read_summary
 from napari_wsi_trust.cli import main
 from napari_wsi_trust.export.formats import export, export_text
 from napari_wsi_trust.files import STARTER_MODEL, atomic
+from napari_wsi_trust.result.request import Effort
 from napari_wsi_trust.result.review import Review, review_files, save_review
 from napari_wsi_trust.result.store import save_result, with_slide_at
 from napari_wsi_trust.slide.regions import Region
-from napari_wsi_trust.verdict.stopping import Effort
 from napari_wsi_trust.viewer.worklist.cases import WAITING, Choices, Worklist
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and resource limits")

@@ -23,8 +23,8 @@ from napari_wsi_trust.features.tiling import Tiling
 from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.model.folder import load_model
 from napari_wsi_trust.model.ladder import LadderSetting
+from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.slide.slide import Slide
-from napari_wsi_trust.verdict.stopping import Effort
 
 EMBED_MPP = 0.5
 
@@ -50,7 +50,7 @@ def compare(analyzers: Sequence[Analyzer], embedders: Sequence[Encoder], folder:
     for row in random.Random(0).sample(rows, min(images, len(rows))):
         path, mpp = folder / row["slide"], float(row["mpp"])
         try:
-            pairs.append([each.analyze(path, row["task"], mpp, Effort.NORMAL) for each in analyzers])
+            pairs.append([each.analyze(path, AnalysisRequest(task=row["task"], mpp=mpp)) for each in analyzers])
         except TrustError:  # Some tiles hold no tissue.
             continue
         similarities.append(cosines([each.encoders[0] for each in analyzers], analyzers[0].ladder, path, mpp))

@@ -8,7 +8,9 @@ from torch import Tensor
 from napari_wsi_trust.analysis.prediction import Prediction
 from napari_wsi_trust.model.folder import Model
 from napari_wsi_trust.nn.trusted import evidence as dirichlet
+from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.result.types import Findings, Result
+from napari_wsi_trust.result.version_1 import upgraded
 from napari_wsi_trust.verdict.rules import judge
 
 
@@ -18,12 +20,12 @@ def conclude(
     look: Prediction,
     findings: Findings,
     *,
-    site: str | None,
+    request: AnalysisRequest,
     device: str,
     seconds: float,
 ) -> Result:
     task = model.config.tasks[task_index]
-    observations = look.observations(task, site_is_new=task.is_new_site(site))
+    observations = look.observations(task, site_is_new=task.is_new_site(request.site))
     status, reasons = judge(task, observations)
     task_names = [each.name for each in model.config.tasks]
     return Result(
@@ -33,6 +35,8 @@ def conclude(
         term=observations.term,
         status=status,
         reasons=reasons,
+        reason_codes=tuple(upgraded({"reasons": reasons})["reason_codes"]),
+        request=request,
         probabilities=named(task.terms, look.probabilities(task)),
         belief=named(task.terms, dirichlet.belief(look.fused)),
         uncertainty=float(dirichlet.uncertainty(look.fused)),

@@ -27,11 +27,12 @@ from napari_wsi_trust.features.tiling import Tiling
 from napari_wsi_trust.model.config import FeatureKind
 from napari_wsi_trust.model.folder import Model
 from napari_wsi_trust.model.ladder import LadderSetting
+from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.result.types import Findings, Result, Status, Update
 from napari_wsi_trust.slide.scale import magnification_label
 from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope, united_wkt
 from napari_wsi_trust.slide.slide import Slide
-from napari_wsi_trust.verdict.stopping import Effort
+from napari_wsi_trust.verdict.stopping import should_stop
 
 REDRAW_SECONDS = 1.0
 
@@ -96,40 +97,26 @@ class Analyzer:
             yield SlideAnalysis(self.model, tissue, index)
 
     def analyze(
-        self,
-        path: Path,
-        task: str | None,
-        mpp: float | None,
-        effort: Effort,
-        site: str | None = None,
-        on_update: Callable[[Update], None] | None = None,
-        *,
-        region: Path | None = None,
+        self, path: Path, request: AnalysisRequest, on_update: Callable[[Update], None] | None = None
     ) -> Result:
-        """With `region`, an annotation file, only the tissue inside its areas is analysed."""
-        scope = _scope_in(region, path) if region else WHOLE_SLIDE
-        for update in self.stream(path, task, mpp, effort, site, scope=scope):
+        """Return the final result."""
+        for update in self.stream(path, request):
             if on_update:
                 on_update(update)
         assert isinstance(update.findings, Result)
         return update.findings
 
-    def stream(
-        self,
-        path: Path,
-        task: str | None,
-        mpp: float | None,
-        effort: Effort,
-        site: str | None = None,
-        *,
-        scope: Scope = WHOLE_SLIDE,
-    ) -> Generator[Update, None, None]:
+    def stream(self, path: Path, request: AnalysisRequest) -> Generator[Update, None, None]:
+        """Yield progress and ever better findings. The last update carries the final result."""
+        scope = request.scope
+        if request.region:
+            scope = replace(scope, region_wkt=_area_in(request.region, path))
         started = time.perf_counter()
         drawn_at = -np.inf
         magnification = None
         verdicts: list[tuple[str, Status]] = []
         yield Update("Finding tissue")
-        with self.open(path, task, mpp, scope=scope) as case:
+        with self.open(path, request.task, request.mpp, scope=scope) as case:
             device = self.encoders[0].device_name if isinstance(case, SlideAnalysis) else "CPU"
             for step in case.steps():
                 if isinstance(step, MagnificationPass):
@@ -142,21 +129,23 @@ class Analyzer:
                     continue
                 findings = case.findings()
                 seconds = time.perf_counter() - started
-                result = conclude(self.model, case.task, step, findings, site=site, device=device, seconds=seconds)
+                result = conclude(
+                    self.model, case.task, step, findings, request=request, device=device, seconds=seconds
+                )
                 verdicts.append((result.term, result.status))
-                if magnification is None or not result.provisional or effort.is_spent(verdicts):
+                if magnification is None or not result.provisional or should_stop(request.effort, verdicts):
                     yield Update("Done", findings=replace(result, provisional=False))
                     return
                 yield _progress(magnification, result)
 
 
-def _scope_in(annotations: Path, path: Path) -> Scope:
+def _area_in(annotations: Path, path: Path) -> str:
     if is_feature_file(path):
         raise TrustError(f"{path.name} is a feature file, which is analysed whole; leave the region out.")
     with Slide(path) as slide:
         regions = read_regions(annotations, slide.bounds)
     if wkt := united_wkt([region.geometry for region in regions if not region.is_suggestion]):
-        return Scope(region_wkt=wkt)
+        return wkt
     raise TrustError(f"{annotations.name} has no area of your own; draw the region to analyse and export it again.")
 
 

@@ -14,31 +14,23 @@ from napari_wsi_trust.batch.jobs import Job, setting_up
 from napari_wsi_trust.batch.progress import Entry
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.export.formats import earlier_export, export, reserve_names
-from napari_wsi_trust.files import STARTER_MODEL
+from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.result.types import Result, Update
-from napari_wsi_trust.verdict.stopping import Effort
 from napari_wsi_trust.wording import percent
 
 if TYPE_CHECKING:
     from napari_wsi_trust.analysis.pipeline import Analyzer
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """What is asked of every input. Paths are absolute."""
+@dataclass(frozen=True)
+class Analyses:
+    """One request, made of many inputs. Its paths are absolute."""
 
-    #: None is the starter, wherever each machine has installed it.
-    model: Path | None = None
-    task: str | None = None
-    mpp: float | None = None
-    effort: Effort = Effort.NORMAL
-    site: str | None = None
-    region: Path | None = None
-    device: str = "auto"
+    request: AnalysisRequest
 
     @functools.cached_property
     def model_key(self) -> str:
-        return model_key(self.model or STARTER_MODEL)
+        return model_key(self.request.model_folder)
 
     def jobs(self, inputs: Sequence[Path], out: Path | None) -> list[Job[Entry]]:
         slides = list(map(followed, inputs))
@@ -51,7 +43,7 @@ class Request:
 
     def analyze(self, path: Path) -> Result:
         with setting_up():
-            analyzer = _analyzer(self.model or STARTER_MODEL, self.model_key, self.device)
+            analyzer = _analyzer(self.request.model_folder, self.model_key, self.request.device)
         with tqdm(unit="tile", leave=False, disable=None) as bar:
 
             def show(update: Update) -> None:
@@ -60,11 +52,12 @@ class Request:
                 bar.set_description(update.stage, refresh=False)
                 bar.update(update.done - bar.n)
 
-            return analyzer.analyze(path, self.task, self.mpp, self.effort, self.site, show, region=self.region)
+            return analyzer.analyze(path, self.request, show)
 
     def _entry(self, path: Path, out: Path | None, names: Sequence[str]) -> Entry:
-        region_key = self.region and content_key([self.region])
-        work = work_key(path, self.model_key, self.task, self.mpp, self.effort.value, self.site, region_key)
+        request = self.request
+        region_key = request.region and content_key([request.region])
+        work = work_key(path, self.model_key, request.task, request.mpp, request.effort.value, request.site, region_key)
         if out and (earlier := earlier_export(out, names, work)):
             return _entry_of(*earlier, was_done=True)
         result = self.analyze(path)

@@ -106,6 +106,7 @@ class Tiling:
             tissue_grid=grid,
             tissue_mm2=self.mask.area_mm2(self.mpp),
             scope=self.scope,
+            stated_mpp=self.slide.stated_mpp,
             left_out_share=self.left_out_share,
         )
 

@@ -13,10 +13,11 @@ from pydantic import ConfigDict, TypeAdapter
 
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import buffered
+from napari_wsi_trust.result import version_1
 from napari_wsi_trust.result.types import Result
 
 RESULT_SUFFIX = ".trust.h5"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DATASET_KEY = "$Dataset"  # Terms and tasks, the only other keys, are lower case.
 # Only a wrapped dataclass accepts a config.
 _VALIDATOR = TypeAdapter(list[Result], config=ConfigDict(arbitrary_types_allowed=True))
@@ -29,19 +30,20 @@ def save_result(result: Result, path: Path, made_from: str = "") -> None:
     with buffered(path) as stream, h5py.File(stream, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
         file.attrs["made_from"] = made_from
-        file["result"] = json.dumps(_store_arrays(content, file, ""), allow_nan=False)
+        file["result"] = json.dumps(_store_arrays(content, file, ""), allow_nan=False, default=os.fspath)
 
 
 def load_result(path: Path) -> Result:
     with path.open("rb") as stream:
         try:
             with h5py.File(stream) as file:
-                if file.attrs["format_version"] > FORMAT_VERSION:
+                version = file.attrs["format_version"]
+                if version > FORMAT_VERSION:
                     raise TrustError(f"{path.name} was saved by a newer napari-wsi-trust; upgrade to open it.")
                 content = json.loads(
                     file["result"][()], object_hook=lambda o: file[o[_DATASET_KEY]][()] if _DATASET_KEY in o else o
                 )
-            [result] = _VALIDATOR.validate_python([content])
+            [result] = _VALIDATOR.validate_python([version_1.upgraded(content) if version == 1 else content])
         except (OSError, KeyError, ValueError, TypeError) as error:
             raise TrustError(f"{path.name} is damaged or is not a result file; analyse the slide again.") from error
     return with_slide_at(result, _slide_beside(path, result.slide.path))

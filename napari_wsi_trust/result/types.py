@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.slide.scale import magnification_label
 from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope
@@ -18,6 +19,10 @@ class Status(StrEnum):
     SUPPORTED = "supported"
     REVIEW = "review"
     UNFAMILIAR = "unfamiliar"
+
+
+#: The code of the one reason that leaves a verdict clear.
+NOT_VALIDATED = "not_validated"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +42,10 @@ class SlideRecord:
     scope: Scope = WHOLE_SLIDE
     #: The share of the slide's tissue that `scope` leaves out.
     left_out_share: float = 0.0
+    #: What the file states, which `mpp` may override.
+    stated_mpp: float | None = None
+    #: Tissue that lies under ink and so was not examined, as WKT in level-0 pixels.
+    under_ink_wkt: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +92,30 @@ class Patch:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Focus:
+    """A connected piece of tissue that looks suspicious at high power. Its box is in level-0 pixels."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+    area_mm2: float
+    #: The longest straight line across it.
+    length_mm: float
+    #: Only ranks the foci of one result.
+    suspicion: float
+    outline_wkt: str
+
+    @property
+    def box(self) -> Box:
+        return Box(self.x, self.y, self.width, self.height)
+
+    def summary(self) -> dict[str, float]:
+        """Return its place and size, as `wsi-trust analyze --json` prints them."""
+        return {name: getattr(self, name) for name in ("x", "y", "width", "height", "area_mm2", "length_mm")}
+
+
+@dataclass(frozen=True, kw_only=True)
 class Findings:
     """What can be drawn on the slide. It exists before there is a verdict."""
 
@@ -99,6 +132,8 @@ class Result(Findings):
     term: str
     status: Status
     reasons: tuple[str, ...]
+    #: One for each reason. The sentences may be reworded, and the codes stay.
+    reason_codes: tuple[str, ...] = ()
     #: The decoder's, in the order of the task's terms.
     probabilities: dict[str, float]
     #: Of all magnifications, fused.
@@ -116,6 +151,30 @@ class Result(Findings):
     version: str
     #: The length of the longest group of suspicious tiles; 0 if there is none, None if none can be measured.
     largest_focus_mm: float | None = None
+    #: Most suspicious first. An unfamiliar result has none.
+    foci: tuple[Focus, ...] = ()
+    #: The width of the smallest focus that the model was shown to find, if that was measured.
+    smallest_focus_um: float | None = None
+    #: The fusion's calibrated probability for the term. None in a result of format version 1.
+    fusion_probability: float | None = None
+    #: None in a result of format version 1.
+    request: AnalysisRequest | None = None
+
+    @property
+    def site(self) -> str | None:
+        """The lab that the slide was taken to be from."""
+        return self.request.site if self.request else None
+
+    @property
+    def confidence(self) -> float:
+        """The lower of the decoder's and the fusion's probability for the term."""
+        of_decoder = self.probabilities[self.term]
+        return of_decoder if self.fusion_probability is None else min(of_decoder, self.fusion_probability)
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether nothing speaks against the term, except that the lab has not validated the model."""
+        return self.reason_codes == (NOT_VALIDATED,)
 
     @property
     def headline(self) -> str:
@@ -123,6 +182,8 @@ class Result(Findings):
         where = " in the chosen region" if self.slide.scope.region_wkt else ""
         if self.slide.left_out_share and (self.slide.scope.struck_out_wkt or not where):
             where += " (some tissue left out)"
+        if self.status is Status.UNFAMILIAR:
+            return f"No diagnosis: unfamiliar tissue{where}"
         if self.term in self.negative_terms:
             return f"No {either([term for term in self.probabilities if term not in self.negative_terms])} found{where}"
         return self.term[0].upper() + self.term[1:] + where
@@ -133,7 +194,9 @@ class Result(Findings):
             return self
         status = Status.REVIEW if self.status is Status.SUPPORTED else self.status
         reasons = (*self.reasons, "The analysis was stopped before it had finished.")
-        return replace(self, provisional=False, status=status, reasons=reasons)
+        return replace(
+            self, provisional=False, status=status, reasons=reasons, reason_codes=(*self.reason_codes, "stopped")
+        )
 
     def summary(self) -> dict[str, Any]:
         """The object that `wsi-trust analyze --json` prints."""
@@ -144,6 +207,9 @@ class Result(Findings):
             "term": self.term,
             "status": self.status.value,
             "reasons": list(self.reasons),
+            "reason_codes": list(self.reason_codes),
+            "site": self.site,
+            "confidence": self.confidence,
             "probabilities": dict(self.probabilities),
             "uncertainty": self.uncertainty,
             "conflict": self.conflict,
@@ -155,6 +221,8 @@ class Result(Findings):
             "patches": [asdict(patch) for patch in self.patches],
             "tissue_mm2": self.slide.tissue_mm2,
             "largest_focus_mm": self.largest_focus_mm,
+            "foci": [focus.summary() for focus in self.foci],
+            "smallest_focus_um": self.smallest_focus_um,
             "scope": {
                 "region": self.slide.scope.region_wkt is not None,
                 "struck_out": self.slide.scope.struck_out_wkt is not None,

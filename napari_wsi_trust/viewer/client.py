@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from qtpy.QtCore import QCoreApplication, QObject, QProcess, Signal
 
-from napari_wsi_trust.messages import LENGTH_BYTES, Devices, Job, Preload, Request, framed
+from napari_wsi_trust.messages import LENGTH_BYTES, Analysis, Devices, Order, Preload, framed
 from napari_wsi_trust.result.types import Result
 
 REST_OF_MESSAGE_MS = 50
@@ -50,7 +50,7 @@ class WorkerClient(QObject):
         if not self.is_busy and self.process.state() != QProcess.ProcessState.NotRunning:
             self._send(wanted)
 
-    def run(self, job: Job) -> None:
+    def run(self, job: Analysis) -> None:
         self.is_busy = True
         self._start()
         self._send(job)
@@ -65,9 +65,9 @@ class WorkerClient(QObject):
         self.process.kill()
         self.process.waitForFinished()
 
-    def _send(self, job: Job | Preload | None) -> None:
+    def _send(self, job: Analysis | Preload | None) -> None:
         self._number += 1
-        self.process.write(framed(Request(self._number, job)))
+        self.process.write(framed(Order(self._number, job)))
         self.process.waitForBytesWritten(0)  # Now, and not once the window has nothing else to do.
 
     def _receive(self) -> None:

@@ -11,15 +11,15 @@ from napari_wsi_trust.analysis.pipeline import Analyzer
 from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.model.folder import load_model
 from napari_wsi_trust.result.maps import NOT_EXAMINED, overlays
+from napari_wsi_trust.result.request import AnalysisRequest, Effort
 from napari_wsi_trust.result.types import Result, Status
-from napari_wsi_trust.verdict.stopping import Effort
 
 
 @pytest.fixture(scope="module")
 def stream(tmp_path_factory):
     """Of a slide with 30 tiles at the finest scale."""
     path = write_tiff(tmp_path_factory.mktemp("wide") / "wide.tiff", dermis(1344, 1120), mpp=1)
-    return list(Analyzer(load_model(STARTER_MODEL)).stream(path, "colon", None, Effort.THOROUGH))
+    return list(Analyzer(load_model(STARTER_MODEL)).stream(path, AnalysisRequest(task="colon", effort=Effort.THOROUGH)))
 
 
 def results_in(stream):

@@ -47,7 +47,7 @@ def test_a_folder_is_analysed_past_a_bad_file(tmp_path, capsys):
     assert main(["analyze", str(folder), "--task", "colon", "--mpp", "0.7", "--json", "--out", str(out)]) == 1
     failed, good, _ = map(json.loads, capsys.readouterr().out.splitlines())
     assert (failed["slide"], failed["status"]) == ("=broken.svs", "failed")
-    assert set(good) == JSON_KEYS | {"result"}
+    assert set(good) == JSON_KEYS | {"result", "site", "confidence", "reason_codes", "foci", "smallest_focus_um"}
     assert sorted(path.name for path in out.iterdir()) == [
         "a-2.geojson",
         "a-2.trust.h5",

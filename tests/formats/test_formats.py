@@ -21,7 +21,7 @@ FOLDER = Path(__file__).parent
 
 
 def assert_holds(loaded, stored):
-    """All that was stored, and perhaps tiles that came later."""
+    """All that was stored, and perhaps fields that came later."""
     if isinstance(stored, dict):
         for key in stored.keys() - {"path"}:
             assert_holds(loaded[key], stored[key])

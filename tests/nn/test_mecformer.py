@@ -14,9 +14,9 @@ LOGITS = torch.tensor([[1, 0.2, 0], [0, 0.4, 1]], dtype=torch.float64)
 PAPER_TASKS = [
     ["non tumor.", "tumor."],
     ["invasive ductal.", "invasive lobular carcinoma."],
-    ["adenocarcinoma.", "squamous square carcinoma."],
+    ["adenocarcinoma.", "squamous cell carcinoma."],
     ["clear square.", "papillary.", "chromophobe renal square carcinoma."],
-    ["adenocarcinoma.", "squamous square carcinoma."],
+    ["adenocarcinoma.", "squamous cell carcinoma."],
 ]
 VOCABULARY = Vocabulary(term for terms in PAPER_TASKS for term in terms)
 

@@ -18,12 +18,12 @@ from napari_wsi_trust.features.memory import SlideMemory
 from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.model.config import FocusLimits
 from napari_wsi_trust.model.folder import load_model
+from napari_wsi_trust.result.request import AnalysisRequest, Effort
 from napari_wsi_trust.result.store import load_result, save_result
 from napari_wsi_trust.result.types import Status
 from napari_wsi_trust.slide.label import read_label
 from napari_wsi_trust.slide.scope import Scope
 from napari_wsi_trust.verdict.rules import judge
-from napari_wsi_trust.verdict.stopping import Effort
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,9 @@ def slide(tmp_path_factory):
 
 
 def final(analyzer, path, task="colon", **scope):
-    return list(analyzer.stream(path, task, None, Effort.THOROUGH, scope=Scope(**scope)))[-1].findings
+    return list(analyzer.stream(path, AnalysisRequest(task=task, effort=Effort.THOROUGH, scope=Scope(**scope))))[
+        -1
+    ].findings
 
 
 def write_areas(path, **areas):

@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 
 from napari_wsi_trust.model.config import Calibration, FocusLimits, Limits, Task
+from napari_wsi_trust.result.request import Effort
 from napari_wsi_trust.result.types import Status
 from napari_wsi_trust.verdict.rules import Observations, judge
-from napari_wsi_trust.verdict.stopping import Effort
+from napari_wsi_trust.verdict.stopping import should_stop
 
 FOCUS = FocusLimits(clean_mean=-2, clean_deviation=1, finding_median=2)
 TASK = Task(
@@ -113,13 +114,13 @@ SUPPORTED, REVIEW, UNFAMILIAR = (("a", status) for status in Status)
     ],
 )
 def test_when_looking_stops(effort, looks, stops):
-    assert effort.is_spent(looks) is stops
+    assert should_stop(effort, looks) is stops
 
 
 def test_a_negative_names_what_was_not_found(planted_result):
-    probabilities = {"adenocarcinoma": 0.1, "benign": 0.8, "squamous square carcinoma": 0.1}
-    result = replace(planted_result, term="benign", probabilities=probabilities)
-    assert result.headline == "No adenocarcinoma or squamous square carcinoma found"
+    probabilities = {"adenocarcinoma": 0.1, "benign": 0.8, "squamous cell carcinoma": 0.1}
+    result = replace(planted_result, status=Status.REVIEW, term="benign", probabilities=probabilities)
+    assert result.headline == "No adenocarcinoma or squamous cell carcinoma found"
 
 
 def test_a_stopped_analysis_is_never_supported(planted_result):

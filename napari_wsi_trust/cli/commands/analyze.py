@@ -25,11 +25,12 @@ def add_arguments(command: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from napari_wsi_trust.batch.analyzing import Request
+    from napari_wsi_trust.batch.analyzing import Analyses
     from napari_wsi_trust.batch.progress import Report
     from napari_wsi_trust.batch.run import run_jobs
+    from napari_wsi_trust.lab import current_lab
     from napari_wsi_trust.model.config import read_config
-    from napari_wsi_trust.verdict.stopping import Effort
+    from napari_wsi_trust.result.request import AnalysisRequest, Effort
 
     inputs = inputs_of(options, features=True)
     out = options.out and options.out.absolute()
@@ -39,15 +40,15 @@ def run(options: Namespace) -> int:
         config = read_config(options.model)
         if options.out:
             require_usable(options.out)
-        request = Request(
+        request = AnalysisRequest(
             model=None if options.model == STARTER_MODEL else options.model.resolve(),
             task=None if options.task is None else config.tasks[config.task_index(options.task)].name,
             mpp=options.mpp,
             effort=Effort.chosen(quick=options.quick, thorough=options.thorough),
-            site=options.site,
+            site=options.site or current_lab(),
             region=options.region and options.region.absolute(),
             device=options.device,
         )
-        with closing(run_jobs(request.jobs(inputs, out), options.scheduler, out)) as outcomes:
+        with closing(run_jobs(Analyses(request).jobs(inputs, out), options.scheduler, out)) as outcomes:
             report.add(outcomes)
     return report.exit_status

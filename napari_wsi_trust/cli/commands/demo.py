@@ -18,14 +18,15 @@ def add_arguments(command: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from napari_wsi_trust.batch.analyzing import Request, in_words
+    from napari_wsi_trust.batch.analyzing import Analyses, in_words
     from napari_wsi_trust.export.formats import export
+    from napari_wsi_trust.result.request import AnalysisRequest
 
     if has_display():
         return open_window(SAMPLE_SLIDE, analyze=True)
     from napari_wsi_trust.export.picture import write_picture
 
-    result = Request().analyze(SAMPLE_SLIDE)
+    result = Analyses(AnalysisRequest()).analyze(SAMPLE_SLIDE)
     print(in_words(result))
     print("The sample is skin with a benign naevus, which is none of the starter model's organs.")
     result_path, geojson_path = export(result, options.out)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from napari_wsi_trust.analysis.pipeline import Analyzer
 from napari_wsi_trust.analysis.prediction import Prediction
 from napari_wsi_trust.model.config import Task
+from napari_wsi_trust.result.request import Effort
 from napari_wsi_trust.result.types import Status
 from napari_wsi_trust.training.cohort.sample import Sample
 from napari_wsi_trust.verdict.rules import Observations, judge
-from napari_wsi_trust.verdict.stopping import Effort
+from napari_wsi_trust.verdict.stopping import should_stop
 
 
 def stopping_point(task: Task, seen: Sequence[Observations], *, is_all: bool) -> tuple[int, Status] | None:
@@ -17,7 +18,7 @@ def stopping_point(task: Task, seen: Sequence[Observations], *, is_all: bool) ->
     verdicts: list[tuple[str, Status]] = []
     for index, observations in enumerate(seen):
         verdicts.append((observations.term, judge(task, observations)[0]))
-        if Effort.NORMAL.is_spent(verdicts) or (is_all and index == len(seen) - 1):
+        if should_stop(Effort.NORMAL, verdicts) or (is_all and index == len(seen) - 1):
             return index, verdicts[-1][1]
     return None
 

@@ -7,10 +7,10 @@ from qtpy.QtWidgets import QLabel
 
 from napari_wsi_trust.errors import ScaleError
 from napari_wsi_trust.files import STARTER_MODEL
-from napari_wsi_trust.messages import Job
+from napari_wsi_trust.messages import Analysis
 from napari_wsi_trust.model.config import read_config
+from napari_wsi_trust.result.request import AnalysisRequest, Effort
 from napari_wsi_trust.slide.scope import Scope
-from napari_wsi_trust.verdict.stopping import Effort
 
 EFFORTS = [
     ("until sure", Effort.NORMAL),
@@ -79,12 +79,14 @@ class Settings:
         except ValueError:
             raise ScaleError(f"{text!r} is not a scale; enter the µm per pixel as a number, such as 0.5.") from None
 
-    def job(self, slide: Path, mpp: float, scope: Scope) -> Job:
+    def job(self, slide: Path, mpp: float, scope: Scope) -> Analysis:
         task = self.task.value or None
         effort = Effort(self.effort.value)
         model = self.model.value
         device = self.device.value
-        return Job(slide=slide, mpp=mpp, model=model, task=task, effort=effort, device=device, scope=scope)
+        return Analysis(
+            slide, AnalysisRequest(mpp=mpp, model=model, task=task, effort=effort, device=device, scope=scope)
+        )
 
 
 def _task_names(model: Path) -> list[str]:

@@ -13,10 +13,10 @@ from typing import Any
 from napari_wsi_trust.batch.summary import SUMMARY_COLUMNS, failure, summary_row, write_table
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import data_folder, write_text
+from napari_wsi_trust.result.request import Effort
 from napari_wsi_trust.result.review import Review, review_by_fingerprint
 from napari_wsi_trust.result.store import load_result
 from napari_wsi_trust.slide.parts import files_of, find_slides, fingerprint
-from napari_wsi_trust.verdict.stopping import Effort
 
 WAITING = "not analysed"
 FAILED = "failed"

@@ -9,7 +9,7 @@ from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QDockWidget, QFileDialog, QLineEdit, QMainWindow, QShortcut
 
 from napari_wsi_trust.errors import ScaleError
-from napari_wsi_trust.verdict.stopping import Effort
+from napari_wsi_trust.result.request import Effort
 from napari_wsi_trust.viewer.reader import read
 from napari_wsi_trust.viewer.widgets.command_dock import CommandDock
 from napari_wsi_trust.viewer.widgets.controls import button, column, row
