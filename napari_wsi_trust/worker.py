@@ -33,10 +33,7 @@ PROGRESS_SECONDS = 0.5
 
 class Worker:
     def __init__(self, send: Callable[[Answer], None]) -> None:
-        from napari_wsi_trust.features.memory import SlideMemory
-
         self._send = send
-        self._memory = SlideMemory()
         self._requests: queue.SimpleQueue[Order] = queue.SimpleQueue()
         self._number = 0
         self._last_slide: Path | None = None
@@ -68,11 +65,13 @@ class Worker:
         from napari_wsi_trust.analysis.pipeline import Analyzer
         from napari_wsi_trust.model.folder import load_model
 
-        return Analyzer(load_model(model), device, self._report_download, self._memory)
+        return Analyzer(load_model(model), device, self._report_download)
 
     def _preload(self, job: Preload) -> None:
         """The encoder stays loaded for the next analysis. Only a click on Analyze may download it."""
         from huggingface_hub import try_to_load_from_cache
+
+        from napari_wsi_trust.features.store import SlideStore
 
         spec = read_config(job.model).trained_on
         if isinstance(spec, EncoderSpec) and (
@@ -83,7 +82,7 @@ class Worker:
         if job.slide and self._requests.empty():
             path, mpp = job.slide
             with Slide(path) as slide:
-                self._memory.tissue(slide, mpp)
+                SlideStore(slide).tissue(mpp)
 
     def _run(self, job: Analysis) -> None:
         quiet_until = time.monotonic() + QUIET_REPEAT_SECONDS * (job.slide == self._last_slide)

@@ -11,7 +11,7 @@ def test_preloading_finds_the_tissue_and_loads_only_an_encoder_that_needs_no_dow
     done, answers = [], []
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: cached)
     monkeypatch.setattr("napari_wsi_trust.analysis.pipeline.Analyzer", lambda *_: done.append("model"))
-    monkeypatch.setattr("napari_wsi_trust.features.memory.SlideMemory.tissue", lambda *_: done.append("tissue"))
+    monkeypatch.setattr("napari_wsi_trust.features.store.SlideStore.tissue", lambda *_: done.append("tissue"))
     wanted = Preload(STARTER_MODEL, "cpu", (SAMPLE_SLIDE, 0.5))
     Worker(answers.append).answer(wanted)
     assert (done, answers) == (["model", "tissue"] if cached else ["tissue"], [wanted])

@@ -36,7 +36,7 @@ images = {options.folder / row["slide"]: terms.index(row["term"]) for row in row
 
 
 def first_look(path):
-    with analyzer.open(path, options.task, options.mpp, cached=True) as case:
+    with analyzer.open(path, options.task, options.mpp) as case:
         return next(step for step in case.steps() if isinstance(step, Prediction)), case.findings().patches
 
 

@@ -89,7 +89,7 @@ class MagnificationPass:
         tiles = sorted(self.examined)
         seen = self.seen
         squares = self.source.square_indices(tiles)
-        embedded = self.source.embedded
+        embedded = self.source.embedded(tiles)
         windows = window_evidence(self._as_map(seen.square_evidence), self.source.squares_per_side)
         return FinestTiles(
             features=seen.features[order],

@@ -22,7 +22,6 @@ from napari_wsi_trust.encoder.presets import PRESET_OF_EXTRACTOR
 from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.features.feature_files import is_feature_file
-from napari_wsi_trust.features.memory import SlideMemory
 from napari_wsi_trust.features.tiling import Tiling
 from napari_wsi_trust.model.config import FeatureKind
 from napari_wsi_trust.model.folder import Model
@@ -48,12 +47,10 @@ class Analyzer:
         model: Model,
         device: str = "auto",
         on_download: DownloadProgress | None = None,
-        memory: SlideMemory | None = None,
     ) -> None:
         self.model = model
         self._device = device
         self._on_download = on_download
-        self._memory = memory
         if isinstance(model.config.trained_on, EncoderSpec):
             _ = self.encoders  # Fail before the first slide. A model of feature files may never need them.
 
@@ -79,7 +76,6 @@ class Analyzer:
         mpp: float | None,
         *,
         region: shapely.Geometry | None = None,
-        cached: bool = False,
         scope: Scope = WHOLE_SLIDE,
     ) -> Iterator[SlideAnalysis | FeatureFileAnalysis]:
         index = None if task is None else self.model.config.task_index(task)
@@ -87,13 +83,8 @@ class Analyzer:
             yield FeatureFileAnalysis(self.model, path, index)
             return
         ladder = self.ladder
-        memory = self._memory
-        if memory:
-            memory.use_weights_of(self.model.digest if any(each.is_tuned for each in self.encoders) else None)
         with Slide(path) as slide:
-            tissue = Tiling(
-                slide, slide.mpp(mpp), ladder, self.encoders, region=region, cached=cached, scope=scope, memory=memory
-            )
+            tissue = Tiling(slide, slide.mpp(mpp), ladder, self.encoders, region=region, scope=scope)
             yield SlideAnalysis(self.model, tissue, index)
 
     def analyze(

@@ -1,11 +1,12 @@
-"""A slide's tissue mask and embedded tiles, kept on disk between runs."""
+"""The cache folder: where its entries lie, what names them, and how tensors are kept in it."""
 
+import functools
 import hashlib
-import uuid
+import weakref
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 import platformdirs
 from safetensors import SafetensorError
 from safetensors.torch import load, save
@@ -14,59 +15,60 @@ from torch import Tensor
 from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.files import atomic
 from napari_wsi_trust.slide.readers.formats import fingerprint
-from napari_wsi_trust.slide.slide import Slide
-from napari_wsi_trust.slide.tissue.mask import TissueMask, find_tissue
+
+# It decides how pixels are read and tissue is found, so it is part of every key.
+RELEASE = version("napari-wsi-trust")
+
+_weight_digests: weakref.WeakKeyDictionary[Encoder, str] = weakref.WeakKeyDictionary()
+
+
+def cache_name(*key: object) -> str:
+    """Return a file name that stands for the key."""
+    return hashlib.sha256(repr((RELEASE, key)).encode()).hexdigest()[:32]
 
 
 def cache_path(kind: str, *key: object) -> Path:
-    """The release is part of every key, since it decides how pixels are read and tissue is found."""
-    name = hashlib.sha256(repr((version("napari-wsi-trust"), key)).encode()).hexdigest()[:32]
-    return platformdirs.user_cache_path("napari-wsi-trust") / kind / name
+    """Return the place of an entry, in a folder that only the user can enter."""
+    return _made_private(platformdirs.user_cache_path("napari-wsi-trust")) / kind / cache_name(*key)
+
+
+@functools.cache
+def _made_private(folder: Path) -> Path:
+    with suppress(OSError):  # Then nothing can be written there either.
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)
+    return folder
 
 
 def file_key(path: Path) -> tuple[str, int]:
-    """The fingerprint only samples a file, so its time of change counts too."""
+    """Identify a file. The fingerprint only samples it, so its time of change counts too."""
     return fingerprint(path), path.stat().st_mtime_ns
 
 
 def encoder_key(encoder: Encoder) -> tuple[object, ...]:
-    return encoder.spec.model_dump_json(), encoder.arithmetic, encoder.rolls_out
+    """Return all that decides an encoder's features, fine-tuned weights included."""
+    key = encoder.spec.model_dump_json(), encoder.arithmetic, encoder.rolls_out
+    return (*key, _weight_digest(encoder)) if encoder.is_tuned else key
+
+
+def _weight_digest(encoder: Encoder) -> str:
+    if encoder not in _weight_digests:
+        digest = hashlib.sha256()
+        for weight in encoder.network.parameters():
+            digest.update(weight.detach().float().contiguous().cpu().numpy())
+        _weight_digests[encoder] = digest.hexdigest()
+    return _weight_digests[encoder]
 
 
 def read_tensors(path: Path) -> dict[str, Tensor] | None:
-    """None if the entry is absent, or was cut short by a power failure."""
+    """Read an entry. None if it is absent, or was cut short by a power failure."""
     try:
         return load(path.read_bytes())
-    except (FileNotFoundError, SafetensorError):
+    except (OSError, SafetensorError):
         return None
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    """Write an entry, whole or not at all."""
     with atomic(path) as scratch:
         scratch.write_bytes(save(tensors))
-
-
-class Batches:
-    """A folder that only grows, by one file for each batch."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def read(self) -> list[dict[str, Tensor]]:
-        return list(filter(None, map(read_tensors, sorted(self._folder.glob("*.safetensors")))))
-
-    def add(self, batch: dict[str, Tensor]) -> None:
-        write_tensors(self._folder / f"{uuid.uuid4().hex}.safetensors", batch)
-
-
-def cached_tissue(slide: Slide, mpp: float) -> TissueMask:
-    """It may lack its thumbnail, which is not kept."""
-    path = cache_path("tissue", file_key(slide.path), mpp)
-    if path.exists() and path.stat().st_size:
-        with np.load(path) as stored:
-            return TissueMask(slide.bounds, stored["mask"], np.zeros((0, 0, 3), np.uint8))
-    tissue = find_tissue(slide, mpp)
-    if not tissue.damage:
-        with atomic(path) as scratch, scratch.open("wb") as file:
-            np.savez_compressed(file, mask=tissue.mask)
-    return tissue

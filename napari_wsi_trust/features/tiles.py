@@ -1,5 +1,6 @@
 """A slide's tiles at one magnification: where they are, and their features."""
 
+import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_wsi_trust.encoder.encoder import Encoder
-from napari_wsi_trust.features.cache import Batches
+from napari_wsi_trust.features.cache import encoder_key
+from napari_wsi_trust.features.store import EmbeddedTile, SlideStore
 from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.slide.slide import Pixels, Slide
 from napari_wsi_trust.slide.tissue.mask import TissueMask
@@ -25,29 +27,22 @@ FIRST_BATCH_TILES = 4
 
 
 class ReadTile(NamedTuple):
+    """A tile before it is embedded."""
+
     pixels: Pixels
     token_tissue: NDArray[np.float32]
     sharpness: float
     other_stain_share: float
-
-
-class EmbeddedTile(NamedTuple):
-    squares: Tensor
-    reach: Tensor
-    sharpness: float
-    other_stain_share: float
-
-
-#: By tile and the tissue mask under it, which decides how its tokens are pooled.
-KeptTiles = dict[tuple[int, bytes], EmbeddedTile]
+    is_damaged: bool
 
 
 class TileSource:
-    """TileBatch are named by their row-major index in `grid`. Each is embedded at most once."""
+    """The tiles of one magnification, named by their row-major index in `grid`. Their features live in the store."""
 
     def __init__(
         self,
         slide: Slide,
+        store: SlideStore,
         mask: TissueMask,
         encoder: Encoder,
         grid: Grid,
@@ -69,13 +64,12 @@ class TileSource:
         blocks = self.square_tissue.reshape(grid.rows, squares_per_side, grid.cols, squares_per_side)
         #: [rows, cols]
         self.tile_tissue = blocks.mean((1, 3))
-        self.embedded: dict[int, EmbeddedTile] = {}
         self.unreadable: set[int] = set()
         self.met_damage = False
         self._leads_down = within is None and squares_per_side > 1
-        self._cache: Batches | None = None
-        #: TileBatch of earlier analyses of this slide, to which new ones are added.
-        self.kept: KeptTiles | None = None
+        self._store = store.tiles(encoder_key(encoder), grid, squares_per_side, mask.mask.shape)
+        #: Tiles with a part that could not be decoded. They stay out of the store, so each analysis meets the damage.
+        self._damaged: dict[int, EmbeddedTile] = {}
         self._reading: dict[int, Future[ReadTile | None]] = {}
 
     def square_indices(self, tiles: Sequence[int]) -> NDArray[np.intp]:
@@ -86,12 +80,6 @@ class TileSource:
             (rows * self.squares_per_side + down) * self.square_grid.cols + cols * self.squares_per_side + across
         )
 
-    def keep_in(self, cache: Batches) -> None:
-        """Take the tiles that `cache` holds, and add new ones to it."""
-        self._cache = cache
-        for batch in cache.read():
-            self._take(batch)
-
     def batches(self, tiles: Sequence[int], size: int | None = None) -> Iterator[Sequence[int]]:
         """`tiles`, to `embed` a batch at a time. Meanwhile the next batch is being read."""
         starts = [0, *range(FIRST_BATCH_TILES, len(tiles), size or self.encoder.batch_size)] if tiles else []
@@ -99,7 +87,7 @@ class TileSource:
         pool = ThreadPoolExecutor()
         try:
             for batch, following in itertools.pairwise([*batches, []]):
-                self._start_reading(self._new([*batch, *following]), pool)
+                self._start_reading([tile for tile in [*batch, *following] if not self.is_embedded(tile)], pool)
                 yield batch
         finally:
             pool.shutdown(cancel_futures=True)
@@ -107,16 +95,25 @@ class TileSource:
 
     def embed(self, tiles: Sequence[int]) -> list[int]:
         """Embed one batch, and return those of its tiles that could be read."""
-        if read := self._read_all(self._new(tiles)):
-            batch = self.encoder.embed(*_stacked(read), self.squares_per_side)._asdict()
-            batch["tiles"] = torch.tensor(list(read))
-            batch["quality"] = torch.tensor([(each.sharpness, each.other_stain_share) for each in read.values()])
-            self._take(batch)
-            if self._cache and not self.met_damage:
-                self._cache.add(batch)
-            if self.kept is not None and not self.met_damage:
-                self.kept |= {self._kept_as(tile): self.embedded[tile] for tile in read}
-        return [tile for tile in tiles if tile in self.embedded]
+        return list(self.embedded(tiles))
+
+    def is_embedded(self, tile: int) -> bool:
+        """Say whether a tile's features are at hand."""
+        return tile in self._damaged or self._key(tile) in self._store
+
+    def embedded(self, tiles: Sequence[int]) -> dict[int, EmbeddedTile]:
+        """Return the tiles that can be read, in the order given. Those that the store lacks are embedded now."""
+        keys = {tile: self._key(tile) for tile in tiles}
+        stored = self._store.get(keys.values())
+        found = self._damaged | {tile: stored[key] for tile, key in keys.items() if key in stored}
+        if read := self._read_all([tile for tile in keys if tile not in found]):
+            embedding = self.encoder.embed(*_stacked(read), self.squares_per_side)
+            for (tile, each), squares, reach in zip(read.items(), *embedding, strict=True):
+                found[tile] = EmbeddedTile(squares, reach, each.sharpness, each.other_stain_share)
+            self._damaged |= {tile: found[tile] for tile, each in read.items() if each.is_damaged}
+            if whole := {keys[tile]: found[tile] for tile, each in read.items() if not each.is_damaged}:
+                self._store.add(whole)
+        return {tile: found[tile] for tile in keys if tile in found}
 
     def inputs(self, tiles: Sequence[int]) -> tuple[list[int], Tensor, Tensor]:
         """The tiles that can be read, their pixels, and their tokens' shares of tissue."""
@@ -125,22 +122,15 @@ class TileSource:
 
     def gathered(self, tiles: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
         """Of embedded tiles: features [tiles, squares, features], and the encoder's reach and the share of tissue."""
-        embedded = [self.embedded[tile] for tile in tiles]
+        by_tile = self.embedded(tiles)
+        embedded = [by_tile[tile] for tile in tiles]
         tissue = torch.from_numpy(self.square_tissue.ravel()[self.square_indices(tiles)])
         return torch.stack([each.squares for each in embedded]), torch.stack([each.reach for each in embedded]), tissue
 
-    def _new(self, tiles: Sequence[int]) -> list[int]:
-        """Those that are left to embed, once the kept ones have been taken."""
-        if self.kept:
-            self.embedded |= {tile: self.kept[key] for tile in tiles if (key := self._kept_as(tile)) in self.kept}
-        return [tile for tile in tiles if tile not in self.embedded]
-
-    def _kept_as(self, tile: int) -> tuple[int, bytes]:
-        return tile, np.packbits(self._mask.under(self.grid.box(tile))).tobytes()
-
-    def _take(self, batch: dict[str, Tensor]) -> None:
-        embedded = map(EmbeddedTile, batch["squares"], batch["reach"], *batch["quality"].T.tolist())
-        self.embedded.update(zip(batch["tiles"].tolist(), embedded, strict=True))
+    def _key(self, tile: int) -> int:
+        """The mask under a tile decides how its tokens are pooled, so it is part of the tile's name in the store."""
+        under = np.packbits(self._mask.under(self.grid.box(tile))).tobytes()
+        return int.from_bytes(hashlib.blake2b(b"%d " % tile + under, digest_size=8).digest(), signed=True)
 
     def _start_reading(self, tiles: Sequence[int], pool: ThreadPoolExecutor) -> None:
         self._reading |= {tile: pool.submit(self._read, tile) for tile in tiles if tile not in self._reading}
@@ -165,7 +155,9 @@ class TileSource:
             return None
         tokens = self.encoder.spec.tokens_per_side
         token_grid = Grid(box.x, box.y, box.width / tokens, tokens, tokens)
-        return ReadTile(pixels, self._mask.shares(token_grid), sharpness(pixels), other_stain_share(pixels))
+        return ReadTile(
+            pixels, self._mask.shares(token_grid), sharpness(pixels), other_stain_share(pixels), bool(damage)
+        )
 
 
 def _stacked(read: dict[int, ReadTile]) -> tuple[Tensor, Tensor]:

@@ -9,8 +9,7 @@ from PIL import Image
 from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import ScaleError, TrustError
-from napari_wsi_trust.features.cache import Batches, cache_path, cached_tissue, encoder_key, file_key
-from napari_wsi_trust.features.memory import SlideMemory
+from napari_wsi_trust.features.store import SlideStore
 from napari_wsi_trust.features.tiles import TileSource
 from napari_wsi_trust.model.ladder import Ladder, LadderSetting
 from napari_wsi_trust.result.types import SlideRecord
@@ -25,6 +24,8 @@ STORED_THUMBNAIL_PX = 768
 
 
 class Tiling:
+    """A slide's tissue mask, and a source of tiles for each magnification."""
+
     def __init__(
         self,
         slide: Slide,
@@ -33,16 +34,13 @@ class Tiling:
         encoders: Sequence[Encoder],
         *,
         region: shapely.Geometry | None = None,
-        cached: bool = False,
         scope: Scope = WHOLE_SLIDE,
-        memory: SlideMemory | None = None,
     ) -> None:
         """There is an encoder for each magnification.
 
         The tissue inside `region` is taken for a whole case, as training needs. What `scope` leaves out is instead
-        missing from the case. `cached` keeps tiles on disk, and `memory` in this process.
+        missing from the case.
         """
-        assert not cached or scope == WHOLE_SLIDE
         spec = encoders[0].spec
         self.slide = slide
         self.mpp = mpp
@@ -52,9 +50,9 @@ class Tiling:
                 f"{slide.path.name} is too coarse at {mpp:.3g} µm/px; check the scale, "
                 f"or use a scan at {magnification_label(self.ladder.mpps[-1])} or finer."
             )
-        masks = memory or SlideMemory()
-        usual = cached_tissue(slide, mpp) if cached else masks.tissue(slide, mpp)
-        found = usual if scope.sensitivity == WHOLE_SLIDE.sensitivity else masks.tissue(slide, mpp, scope.sensitivity)
+        store = SlideStore(slide)
+        usual = store.tissue(mpp)
+        found = store.tissue(mpp, scope.sensitivity)
         self.scope = scope
         self.mask = scope.applied_to(found)
         # A lower sensitivity leaves tissue out as surely as an outline does.
@@ -65,13 +63,8 @@ class Tiling:
         self.sources: list[TileSource] = []
         grid = Grid.covering(slide.bounds, spec.field_px * self.ladder.mpps[0] / mpp)
         within = None
-        slide_key = (file_key(slide.path), mpp, region and region.wkb) if cached else None
         for encoder, squares_per_side in zip(encoders, self.ladder.squares_per_side, strict=True):
-            source = TileSource(slide, self.mask, encoder, grid, squares_per_side, within)
-            if slide_key and not encoder.is_tuned:
-                source.keep_in(Batches(cache_path("tiles", slide_key, encoder_key(encoder), grid, squares_per_side)))
-            if memory:
-                source.kept = memory.tiles[encoder_key(encoder), len(self.sources), grid, squares_per_side]
+            source = TileSource(slide, store, self.mask, encoder, grid, squares_per_side, within)
             self.sources.append(source)
             grid = source.square_grid
             within = source.square_tissue > 0
@@ -86,10 +79,12 @@ class Tiling:
             raise TrustError(f"No tissue was found on {slide.path.name}; check that it is the right slide and scale.")
 
     def undecodable(self) -> TrustError:
+        """Return the error for a slide of which nothing can be read."""
         name = self.slide.path.name
         return TrustError(f"The pixels of {name} cannot be decoded; copy or export it again as 8-bit RGB.")
 
     def record(self) -> SlideRecord:
+        """Describe the slide and its tissue, for a result."""
         finest = self.sources[-1]
         # As fine as the mask, so that overlays follow the tissue's edge and not the squares'.
         parts = int(np.clip(THUMBNAIL_LONGEST_PX // max(finest.square_grid.shape), 1, 14))

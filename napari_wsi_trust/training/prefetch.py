@@ -96,5 +96,5 @@ def _embed(seed: int, chooses: bool, looks: int | None, sample: Sample, analyzer
         slide_tiles(sample, model.config, analyzer.encoders, seed, model if chooses else None)
         return
     # As in training itself, a held-out case that gets no verdict is passed over.
-    with suppress(TrustError), analyzer.open(sample.path, sample.task, sample.mpp, cached=True) as case:
+    with suppress(TrustError), analyzer.open(sample.path, sample.task, sample.mpp) as case:
         list(itertools.islice((step for step in case.steps() if isinstance(step, Prediction)), looks))

@@ -1,4 +1,4 @@
-"""Analysing part of a slide, and analysing it again from memory."""
+"""Analysing part of a slide."""
 
 import json
 from dataclasses import replace
@@ -11,10 +11,8 @@ import torch
 from slides import GLASS, dermis, write_svs, write_tiff
 from test_verdict import ABSENCE, FINDING, TASK
 
-from napari_wsi_trust import SAMPLE_SLIDE, TrustError, analyze
+from napari_wsi_trust import TrustError, analyze
 from napari_wsi_trust.analysis.pipeline import Analyzer
-from napari_wsi_trust.encoder.encoder import Encoder
-from napari_wsi_trust.features.memory import SlideMemory
 from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.model.config import FocusLimits
 from napari_wsi_trust.model.folder import load_model
@@ -71,25 +69,6 @@ def test_an_absence_is_never_supported_once_tissue_is_left_out():
     status, [reason] = judge(TASK, replace(ABSENCE, left_out_share=0.001))
     assert (status, "left out (<1%)" in reason) == (Status.REVIEW, True)
     assert judge(TASK, replace(FINDING, left_out_share=0.5)) == (Status.SUPPORTED, ())
-
-
-def test_memory_spares_all_but_the_tiles_that_an_outline_cuts_and_changes_nothing(slide, monkeypatch):
-    model, struck = load_model(STARTER_MODEL), shapely.box(0, 0, 300, 224).wkt
-    analyzer, fresh = Analyzer(model, memory=SlideMemory()), final(Analyzer(model), slide, struck_out_wkt=struck)
-    whole = final(analyzer, slide)
-    embed, counts = Encoder.embed, []
-    monkeypatch.setattr(Encoder, "embed", lambda *args: counts.append(len(args[1])) or embed(*args))
-    assert final(analyzer, slide, "lung").task == "lung"
-    assert counts == []
-    again = final(analyzer, slide, struck_out_wkt=struck)
-    assert counts == [1, 1]
-    assert again.probabilities == pytest.approx(fresh.probabilities, abs=0.01)
-    assert again.headline.endswith("(some tissue left out)")
-    assert np.isnan(again.magnifications[0].attention_map[0, 0])
-    assert final(analyzer, slide).probabilities == whole.probabilities
-    assert counts == [1, 1]
-    final(analyzer, SAMPLE_SLIDE)
-    assert sum(counts) > 10
 
 
 def test_a_lower_sensitivity_counts_as_leaving_tissue_out(tmp_path):

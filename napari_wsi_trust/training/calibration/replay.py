@@ -38,7 +38,7 @@ class Replay:
         """From the start. TileBatch that were embedded before come from the cache."""
         self.looks = []
         sample = self.sample
-        with self.analyzer.open(sample.path, sample.task, sample.mpp, region=sample.region, cached=True) as case:
+        with self.analyzer.open(sample.path, sample.task, sample.mpp, region=sample.region) as case:
             for step in case.steps():
                 if isinstance(step, Prediction):
                     self.looks.append(step)

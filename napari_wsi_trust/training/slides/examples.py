@@ -44,7 +44,7 @@ def slide_tiles(
     assert sample.mpp
     rng = np.random.default_rng([seed, int(sample.fingerprint[:8], 16)])
     with Slide(sample.path) as slide:
-        tissue = Tiling(slide, sample.mpp, config.ladder, encoders, cached=True)
+        tissue = Tiling(slide, sample.mpp, config.ladder, encoders)
         sources = tissue.sources
         wanted = list[int]()
         if chooser:

@@ -15,7 +15,8 @@ from tqdm import trange
 
 from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.features.cache import cache_path, cached_tissue, encoder_key, read_tensors, write_tensors
+from napari_wsi_trust.features.cache import cache_path, encoder_key, read_tensors, write_tensors
+from napari_wsi_trust.features.store import SlideStore
 from napari_wsi_trust.model.config import ModelConfig, Task
 from napari_wsi_trust.model.ladder import Ladder
 from napari_wsi_trust.slide.slide import Pixels, Slide
@@ -93,7 +94,7 @@ class MosaicMaker:
             boxes = [slide.bounds]
             if sample.region:
                 tile_um = self.encoder.spec.field_px * self.ladder.mpps[-1]
-                boxes = tiles_in(sample.region, cached_tissue(slide, sample.mpp), sample.mpp, tile_um)
+                boxes = tiles_in(sample.region, SlideStore(slide).tissue(sample.mpp), sample.mpp, tile_um)
             if not boxes:
                 raise TrustError(f"The {sample.term} regions of {sample.path.name} hold no tissue; redraw them.")
             for box in boxes:
