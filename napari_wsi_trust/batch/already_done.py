@@ -1,4 +1,4 @@
-"""Telling whether a piece of work is the very one that an earlier run did."""
+"""The one test of whether a piece of work is the very one that was done before: its key is the same."""
 
 import hashlib
 from collections.abc import Iterable
@@ -6,29 +6,43 @@ from importlib.metadata import version
 from pathlib import Path
 
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.slide.parts import files_of, find_slides, fingerprint
+from napari_wsi_trust.model.digest import model_digest
+from napari_wsi_trust.result.request import AnalysisRequest
+from napari_wsi_trust.slide.identity import digest_of, file_key
+from napari_wsi_trust.slide.parts import find_slides
 
 RELEASE = version("napari-wsi-trust")
 
 
 def work_key(path: Path, *settings: object) -> str:
-    """Of an input's content, the settings and the release. It holds no path, so inputs and results can move."""
-    if not path.exists():
-        raise TrustError(f"{path} does not exist; check the path.")
-    if path.is_dir() and not find_slides(path):
-        raise TrustError(f"The folder {path} holds no slides or images; check the path.")
-    # The fingerprint only samples a file, so its time of change counts too.
-    changed_ns = sorted(file.stat().st_mtime_ns for file in files_of(path))
-    described = fingerprint(path), changed_ns, settings, RELEASE
-    return hashlib.sha256(repr(described).encode()).hexdigest()
+    """Return a key for an input's content, the settings and the release. It holds no path, so files can move."""
+    try:
+        content = file_key(path)
+    except (FileNotFoundError, TrustError):
+        if not path.exists():
+            raise TrustError(f"{path} does not exist; check the path.") from None
+        if path.is_dir() and not find_slides(path):
+            raise TrustError(f"The folder {path} holds no slides or images; check the path.") from None
+        raise
+    return digest_of(content, settings, RELEASE)
 
 
-def model_key(folder: Path) -> str:
-    """Of its weights and settings, without loading them."""
-    return content_key(sorted([*folder.glob("[!.]*.json"), *folder.glob("[!.]*.safetensors")]))
+def analysis_key(path: Path, request: AnalysisRequest) -> str:
+    """Return a key for all that decides a verdict. The device does not."""
+    return work_key(
+        path,
+        model_digest(request.model_folder),
+        request.task,
+        request.mpp,
+        request.effort.value,
+        request.site,
+        request.region and content_key([request.region]),
+        request.scope,
+    )
 
 
 def content_key(files: Iterable[Path]) -> str:
+    """Return a key for the whole content of these files."""
     digest = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:

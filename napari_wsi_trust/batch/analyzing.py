@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from napari_wsi_trust.batch.already_done import content_key, model_key, work_key
+from napari_wsi_trust.batch.already_done import analysis_key
 from napari_wsi_trust.batch.inputs import followed
 from napari_wsi_trust.batch.jobs import Job, setting_up
 from napari_wsi_trust.batch.progress import Entry
+from napari_wsi_trust.batch.results import ResultsFolder
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.export.formats import earlier_export, export, reserve_names
+from napari_wsi_trust.model.digest import model_digest
 from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.result.types import Result, Update
 from napari_wsi_trust.wording import percent
@@ -29,13 +30,13 @@ class Analyses:
     request: AnalysisRequest
 
     @functools.cached_property
-    def model_key(self) -> str:
-        return model_key(self.request.model_folder)
+    def model_digest(self) -> str:
+        return model_digest(self.request.model_folder)
 
     def jobs(self, inputs: Sequence[Path], out: Path | None) -> list[Job[Entry]]:
         slides = list(map(followed, inputs))
-        names = reserve_names(slides, out) if out else {}
-        _ = self.model_key  # Now, so that every job carries it.
+        names = ResultsFolder(out).reserve_names(slides) if out else {}
+        _ = self.model_digest  # Now, so that every job carries it.
         return [
             Job(path, functools.partial(self._entry, path, out, names.get(slide, [])))
             for path, slide in zip(inputs, slides, strict=True)
@@ -43,7 +44,7 @@ class Analyses:
 
     def analyze(self, path: Path) -> Result:
         with setting_up():
-            analyzer = _analyzer(self.request.model_folder, self.model_key, self.request.device)
+            analyzer = _analyzer(self.request.model_folder, self.model_digest, self.request.device)
         with tqdm(unit="tile", leave=False, disable=None) as bar:
 
             def show(update: Update) -> None:
@@ -55,13 +56,11 @@ class Analyses:
             return analyzer.analyze(path, self.request, show)
 
     def _entry(self, path: Path, out: Path | None, names: Sequence[str]) -> Entry:
-        request = self.request
-        region_key = request.region and content_key([request.region])
-        work = work_key(path, self.model_key, request.task, request.mpp, request.effort.value, request.site, region_key)
-        if out and (earlier := earlier_export(out, names, work)):
+        key = analysis_key(path, self.request)
+        if out and (earlier := ResultsFolder(out).find(key, names)):
             return _entry_of(*earlier, was_done=True)
         result = self.analyze(path)
-        return _entry_of(result, out and export(result, out, names, work)[0])
+        return _entry_of(result, out and ResultsFolder(out).save(result, key, names)[0])
 
 
 @functools.lru_cache(maxsize=1)
@@ -71,7 +70,7 @@ def _analyzer(folder: Path, key: str, device: str) -> "Analyzer":
     from napari_wsi_trust.model.folder import load_model
 
     model = load_model(folder)
-    if model_key(folder) != key:
+    if model_digest(folder) != key:
         raise TrustError(f"The model in {folder} is not the one that the run began with; restore it, or start again.")
     return Analyzer(model, device)
 
