@@ -22,10 +22,14 @@ class Scope:
     sensitivity: float = 1.0
 
     def applied_to(self, tissue: "TissueMask") -> "TissueMask":
+        """The tissue inside the region, less what was struck out."""
         if self.region_wkt:
             tissue = inside(tissue, shapely.from_wkt(self.region_wkt))
         if self.struck_out_wkt:
-            tissue = replace(tissue, mask=tissue.mask & ~inside(tissue, shapely.from_wkt(self.struck_out_wkt)).mask)
+            struck_out = inside(tissue, shapely.from_wkt(self.struck_out_wkt))
+            tissue = replace(
+                tissue, mask=tissue.mask & ~struck_out.mask, under_ink=tissue.under_ink & ~struck_out.under_ink
+            )
         return tissue
 
 
@@ -39,12 +43,14 @@ def united_wkt(geometries: Sequence[shapely.Geometry]) -> str | None:
 
 
 def inside(tissue: "TissueMask", area: shapely.Geometry) -> "TissueMask":
+    """The part of the tissue, seen or under ink, that lies in an area."""
     box = tissue.box
     (left, top, right, bottom) = area.bounds
     x = box.x + (np.arange(tissue.mask.shape[1]) + 0.5) * box.width / tissue.mask.shape[1]
     y = box.y + (np.arange(tissue.mask.shape[0]) + 0.5) * box.height / tissue.mask.shape[0]
-    rows, cols = np.nonzero(tissue.mask & ((top <= y) & (y <= bottom))[:, None] & ((left <= x) & (x <= right)))
-    mask = np.zeros_like(tissue.mask)
+    either = tissue.mask | tissue.under_ink
+    rows, cols = np.nonzero(either & ((top <= y) & (y <= bottom))[:, None] & ((left <= x) & (x <= right)))
+    is_inside = np.zeros_like(tissue.mask)
     shapely.prepare(area)
-    mask[rows, cols] = shapely.contains_xy(area, x[cols], y[rows])
-    return replace(tissue, mask=mask)
+    is_inside[rows, cols] = shapely.contains_xy(area, x[cols], y[rows])
+    return replace(tissue, mask=tissue.mask & is_inside, under_ink=tissue.under_ink & is_inside)

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+import shapely
 import tifffile
+from PIL import Image
 from scipy import ndimage
 from slides import GLASS, MARK, SCAN, dermis, extent_of
 
+from napari_wsi_trust.slide.scope import Scope
 from napari_wsi_trust.slide.slide import Slide
 from napari_wsi_trust.slide.tissue.mask import find_tissue, tissue_in
 
@@ -114,3 +117,66 @@ def test_a_sixteen_bit_fluorescence_slide_has_tissue_where_it_shines(tmp_path, c
     tifffile.imwrite(tmp_path / "a.tif", counts.astype(np.uint16), tile=(128, 128))
     with Slide(tmp_path / "a.tif") as slide:
         assert_only_the_section(find_tissue(slide, 1).mask)
+
+
+def tissue_of(thumbnail, tmp_path, mpp=16):
+    Image.fromarray(thumbnail.round().clip(0, 255).astype(np.uint8)).save(tmp_path / "a.png")
+    with Slide(tmp_path / "a.png") as slide:
+        return find_tissue(slide, mpp)
+
+
+def distance_from(row, col):
+    rows, cols = np.mgrid[:100, :300]
+    return np.hypot(rows - row, cols - col)
+
+
+def test_colourless_fat_is_kept_whole_under_a_scanners_bands_and_air_under_the_coverslip_is_not():
+    thumbnail = glass()
+    thumbnail[SECTION] = dermis(80, 60)
+    thumbnail[20:80:4, 100:200] = thumbnail[20:80, 100:200:4] = np.subtract(GLASS, 20)
+    thumbnail[80:] = np.subtract(GLASS, 25) + np.random.default_rng(1).normal(0, 1.2, (20, 300, 1))
+    thumbnail[..., 0] += 3 * np.sin(np.arange(300) / 6)
+    mask = mask_of(thumbnail, mpp=16)
+    assert mask[28:72, 28:192].all()
+    assert not mask[:, 210:].any()
+    assert not mask[88:].any()
+
+
+def test_a_small_smooth_pool_of_blood_is_not_red_ink():
+    thumbnail = glass()
+    thumbnail[SECTION], thumbnail[40:60, 50:70] = dermis(80, 60), (200, 40, 55)
+    assert mask_of(thumbnail)[40:60, 50:70].all()
+
+
+@pytest.mark.parametrize("unscanned", [0, 255])
+def test_a_small_biopsy_in_a_large_unscanned_area_is_found(unscanned):
+    thumbnail = np.full((1000, 1500, 3), float(unscanned))
+    thumbnail[:100, :125] = glass()[:, :125]
+    thumbnail[SECTION] = dermis(80, 60)
+    assert_only_the_section(mask_of(thumbnail, mpp=40))
+
+
+@pytest.mark.parametrize("ink", [(20, 130, 70), (20, 70, 190), (0, 0, 0), (200, 30, 40)])
+def test_a_dot_on_the_section_hides_tissue_and_a_ring_on_the_glass_does_not(tmp_path, ink):
+    thumbnail = glass()
+    thumbnail[SECTION], thumbnail[35:65, 195:225] = dermis(80, 60), dermis(30, 30)
+    dot = distance_from(50, 60) < 20
+    ring = np.abs(distance_from(50, 210) - 40) < 7
+    thumbnail[dot | ring] = ink
+    tissue = tissue_of(thumbnail, tmp_path)
+    assert tissue.under_ink[dot].all()
+    assert not tissue.under_ink[:, 100:].any()
+    assert not (tissue.under_ink & tissue.mask).any()
+    assert tissue.under_ink_mm2(16) == pytest.approx(dot.sum() * 0.016**2, rel=0.5)
+
+
+def test_tissue_under_ink_follows_the_scope(tmp_path):
+    thumbnail = glass()
+    thumbnail[SECTION] = dermis(80, 60)
+    thumbnail[distance_from(50, 60) < 15] = (20, 130, 70)
+    tissue = tissue_of(thumbnail, tmp_path)
+    left = shapely.box(0, 0, 60, 100).wkt
+    kept = Scope(region_wkt=left).applied_to(tissue).under_ink
+    rest = Scope(struck_out_wkt=left).applied_to(tissue).under_ink
+    assert kept[:, :60].sum() == kept.sum() > 0
+    assert np.array_equal(kept ^ rest, tissue.under_ink)

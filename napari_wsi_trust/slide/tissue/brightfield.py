@@ -3,9 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
+from skimage.morphology import remove_small_objects
+from skimage.segmentation import clear_border
 
 from napari_wsi_trust.slide.readers.source import Pixels
-from napari_wsi_trust.slide.tissue.filters import Mask, dense_areas, grain
+from napari_wsi_trust.slide.tissue.filters import Mask, broad_areas, dense_areas, grain
 
 Channels = NDArray[np.int16]
 
@@ -19,6 +21,29 @@ ROUGHEST_RED_INK = 3.0
 LEAST_GLASS_SHARE = 0.02
 INK_RIM_PX = 16
 FAT_CELL_UM = 150
+# Fat's membranes against the glass's own noise, and how much of a lobule they cover.
+FAINTEST_MEMBRANE = 0.8
+MEMBRANE_TO_NOISE = 2.0
+LEAST_MEMBRANE_SHARE = 0.4
+LEAST_STAINED_SHARE = 0.05
+# Air under the coverslip has grain too, but is this many times darker than it is grainy.
+SHADOW_TO_GRAIN = 5
+# Hairs, dust and the coverslip's edge are grainy too, but narrower.
+NARROWEST_LOBULE_UM = 400
+# Pigment, and the dye on a surgical margin, are narrower than any pen. A pool of blood can be as red and as smooth.
+NARROWEST_STROKE_UM = 70
+LARGEST_BLOOD_POOL_UM2 = 50_000
+DARKEST_SCANNED = 4
+
+
+def without_black_fill(thumbnail: Pixels) -> Pixels:
+    """Some scanners paint what they did not scan black. Beside a bright field it is made white, as by others."""
+    channels = _channels(thumbnail)
+    is_black = channels.max(0) <= DARKEST_SCANNED
+    fill = is_black & ~clear_border(is_black)
+    if not fill.any() or fill.all() or np.quantile(channels.min(0)[~fill], 0.75) < DIMMEST_TINTED_GLASS:
+        return thumbnail
+    return np.where(fill[..., None], np.uint8(255), thumbnail)
 
 
 def glass_colour(thumbnail: Pixels) -> NDArray[np.float64] | None:
@@ -60,7 +85,24 @@ def fat(channels: Channels, mpp: float) -> Mask:
     return is_pink & dense_areas(grain(green), FAINTEST_GRAIN, FAT_CELL_UM / mpp)
 
 
-def ink(channels: Channels, glass_level: int) -> Mask:
+def lobules(channels: Channels, glass_level: int, tissue: Mask, mpp: float) -> Mask:
+    """Broad grainy areas that hold some `tissue`. A scanner's bands can hide the tint of fat, but not its grain."""
+    green = channels[1]
+    roughness = grain(green)
+    is_clear = np.abs(green - glass_level) <= FAINTEST_INK
+    noise = float(np.quantile(roughness[is_clear], 0.25)) if is_clear.any() else 0.0
+    is_shadow = glass_level - green > SHADOW_TO_GRAIN * roughness
+    membranes = (roughness > max(FAINTEST_MEMBRANE, MEMBRANE_TO_NOISE * noise)) & ~is_shadow
+    # Grain is measured over 5 px, so it reaches past what causes it.
+    grainy = ndimage.minimum_filter(dense_areas(membranes | tissue, LEAST_MEMBRANE_SHARE, FAT_CELL_UM / mpp), 5)
+    labels, count = ndimage.label(broad_areas(grainy, NARROWEST_LOBULE_UM / mpp))
+    holds_tissue = np.bincount(labels[tissue], minlength=count + 1) > LEAST_STAINED_SHARE * np.bincount(labels.ravel())
+    return np.asarray(holds_tissue[labels] & (labels > 0))
+
+
+def ink(channels: Channels, glass_level: int, mpp: float) -> Mask:
+    """Strokes and dots of a black, green, blue or red pen, with their soft rims."""
+    stroke_px = max(int(NARROWEST_STROKE_UM / mpp), 3)
     red, green, blue = channels
     brightest = channels.max(0)
     dimmest = channels.min(0)
@@ -69,11 +111,14 @@ def ink(channels: Channels, glass_level: int) -> Mask:
     is_green_or_blue = (green - red > 30) & ((green >= blue) | (2 * red < green))
     # Thin black ink is a dull brown, with less red in it than DAB.
     is_dull = (red - green <= 14) & (green >= blue - 2)
-    black = ndimage.binary_propagation(ndimage.minimum_filter(is_black, 3), mask=is_dull & (brightest < 150))
+    black = ndimage.binary_propagation(ndimage.minimum_filter(is_black, stroke_px), mask=is_dull & (brightest < 150))
     # Eosin and blood lean to purple, and have grain.
     is_pure_red = (red - green > 10) & (6 * np.abs(blue - green) < red - green)
     is_red = is_pure_red & (red - green > 100) & (grain(green) < ROUGHEST_RED_INK)
-    strokes = black | ndimage.minimum_filter(is_green_or_blue | is_red, 3)
+    is_red = remove_small_objects(is_red, max_size=int(LARGEST_BLOOD_POOL_UM2 / mpp**2))
+    strokes = black | ndimage.minimum_filter(is_green_or_blue | is_red, stroke_px)
+    if not strokes.any():
+        return np.asarray(strokes)
     darkness = glass_level - dimmest
     is_unlike_stain = is_dull | is_pure_red | (5 * _tint(channels) < darkness) | (green - red > 10)
     could_be_rim = (darkness > FAINTEST_INK) & is_unlike_stain

@@ -26,3 +26,9 @@ def dense_areas(plane: NDArray[Any], least_mean: float, width_px: float) -> Mask
     reach = max(round(width_px / 2), 1)
     means = ndimage.uniform_filter(np.pad(plane.astype(np.float32), reach), 2 * reach + 1, mode="constant")
     return np.asarray(ndimage.minimum_filter(means > least_mean, 2 * reach + 1)[reach:-reach, reach:-reach])
+
+
+def broad_areas(mask: Mask, width_px: float) -> Mask:
+    """The parts of a mask that a square of this width fits in."""
+    side_px = 2 * max(round(width_px / 2), 1) + 1
+    return np.asarray(ndimage.maximum_filter(ndimage.minimum_filter(mask, side_px), side_px))

@@ -1,7 +1,7 @@
 """Where on the glass the tissue is."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from skimage.morphology import remove_small_objects
 from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.slide.slide import Pixels, Slide
 from napari_wsi_trust.slide.tissue import brightfield
-from napari_wsi_trust.slide.tissue.filters import Mask, dense_areas, grain
+from napari_wsi_trust.slide.tissue.filters import Mask, broad_areas, dense_areas, grain
 
 THUMBNAIL_FINEST_MPP = 4.0
 THUMBNAIL_LONGEST_PX = 1536
@@ -25,24 +25,40 @@ WIDEST_GAP_UM = 80
 LEAST_SHINING_SHARE = 0.03
 LARGEST_HOLE_UM2 = 20_000
 LARGEST_SPECK_UM2 = 1_000
+# What is left of a stroke's rim can pass for tissue, but is narrower than this.
+WIDEST_INK_RIM_UM = 80
 
 
 @dataclass(frozen=True)
 class TissueMask:
-    """`mask` and `thumbnail` are stretched over `box`."""
+    """Where a slide's tissue is. `mask`, `under_ink` and `thumbnail` are stretched over `box`."""
 
     box: Box
     mask: Mask
     thumbnail: Pixels
     #: Parts of the slide that could not be decoded, where tissue may have been missed.
     damage: tuple[Box, ...] = ()
+    #: What was left out of `mask` as ink, and probably covers tissue. By default nothing.
+    under_ink: Mask = field(default_factory=lambda: np.zeros((), bool))
+
+    def __post_init__(self) -> None:
+        if self.under_ink.shape != self.mask.shape and not self.under_ink.any():
+            object.__setattr__(self, "under_ink", np.zeros_like(self.mask))
 
     @cached_property
     def _summed(self) -> NDArray[np.float64]:
         return np.pad(self.mask.cumsum(0, dtype=np.float64).cumsum(1), ((1, 0), (1, 0)))
 
     def area_mm2(self, mpp: float) -> float:
-        return float(self.mask.mean() * self.box.width * self.box.height * (mpp / 1000) ** 2)
+        """The area of the tissue that can be seen."""
+        return self._area_mm2(self.mask, mpp)
+
+    def under_ink_mm2(self, mpp: float) -> float:
+        """The area of the tissue that ink probably hides."""
+        return self._area_mm2(self.under_ink, mpp)
+
+    def _area_mm2(self, mask: Mask, mpp: float) -> float:
+        return float(mask.mean() * self.box.width * self.box.height * (mpp / 1000) ** 2)
 
     def under(self, box: Box) -> Mask:
         """The mask's pixels that `box` touches."""
@@ -69,30 +85,54 @@ def _rows_at(table: NDArray[np.float64], positions: NDArray[np.float64]) -> NDAr
 
 
 def find_tissue(slide: Slide, mpp: float) -> TissueMask:
+    """The mask of a slide's scanned area, made from a thumbnail."""
     box = slide.bounds
-    step_px = max(THUMBNAIL_FINEST_MPP / mpp, max(box.width, box.height) / THUMBNAIL_LONGEST_PX)
+    step_px = max(THUMBNAIL_FINEST_MPP / mpp, max(box.width, box.height) / THUMBNAIL_LONGEST_PX, 1)
     damage: list[Box] = []
     thumbnail = slide.read(box, max(round(box.width / step_px), 1), max(round(box.height / step_px), 1), damage=damage)
-    return TissueMask(box, tissue_in(thumbnail, step_px * mpp), thumbnail, tuple(damage))
+    mask, under_ink = _seen_and_under_ink(thumbnail, step_px * mpp, 1.0)
+    return TissueMask(box, mask, thumbnail, tuple(damage), under_ink)
 
 
 def with_sensitivity(tissue: TissueMask, mpp: float, sensitivity: float) -> TissueMask:
     """Found again on the same thumbnail, with the contrast that tissue needs divided by `sensitivity`."""
     thumbnail_mpp = mpp * tissue.box.width / tissue.thumbnail.shape[1]
-    return replace(tissue, mask=tissue_in(tissue.thumbnail, thumbnail_mpp, sensitivity))
+    mask, under_ink = _seen_and_under_ink(tissue.thumbnail, thumbnail_mpp, sensitivity)
+    return replace(tissue, mask=mask, under_ink=under_ink)
 
 
 def tissue_in(thumbnail: Pixels, mpp: float, sensitivity: float = 1.0) -> Mask:
+    """The pixels of a thumbnail that show tissue."""
+    return _seen_and_under_ink(thumbnail, mpp, sensitivity)[0]
+
+
+def _seen_and_under_ink(thumbnail: Pixels, mpp: float, sensitivity: float) -> tuple[Mask, Mask]:
+    no_ink = np.zeros(thumbnail.shape[:2], bool)
+    if not _is_grey(thumbnail):
+        thumbnail = brightfield.without_black_fill(thumbnail)
     glass = brightfield.glass_colour(thumbnail)
     if _is_dark_field(thumbnail, has_glass=glass is not None):
-        return _tidied(_shining(thumbnail, mpp, sensitivity), mpp)
+        return _tidied(_shining(thumbnail, mpp, sensitivity), mpp), no_ink
     glass = np.full(3, 255.0) if glass is None else glass
     channels = brightfield.white_balanced(thumbnail, glass)
     glass_level = int(glass.max())
     if _is_grey(thumbnail):  # There is no colour to tell ink or shadows by.
-        return _tidied(_standing_out(glass_level - channels[0], sensitivity), mpp)
+        return _tidied(_standing_out(glass_level - channels[0], sensitivity), mpp), no_ink
     stained = _standing_out(brightfield.stain_contrast(channels, glass_level), sensitivity)
-    return _tidied(stained | brightfield.fat(channels, mpp), mpp, ink=brightfield.ink(channels, glass_level))
+    ink = brightfield.ink(channels, glass_level, mpp)
+    tinted = stained | brightfield.fat(channels, mpp)
+    seen = _tidied(tinted | brightfield.lobules(channels, glass_level, tinted & ~ink, mpp), mpp, ink)
+    return seen, _under_ink(seen, ink, mpp)
+
+
+def _under_ink(seen: Mask, ink: Mask, mpp: float) -> Mask:
+    """Ink is taken to cover what lies nearest beside it, be that tissue or glass."""
+    if not ink.any():
+        return ink
+    rows, cols = ndimage.distance_transform_edt(ink, return_distances=False, return_indices=True)
+    sections = ndimage.binary_propagation(broad_areas(seen, WIDEST_INK_RIM_UM / mpp), mask=seen)
+    beside_tissue = ndimage.maximum_filter(sections, 5)
+    return np.asarray(ink & beside_tissue[rows, cols])
 
 
 def _is_grey(thumbnail: Pixels) -> bool:
