@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from timm.layers import SwiGLUPacked
 from torch import Tensor, nn
 
-from napari_wsi_trust.encoder.download import DownloadProgress, fetch
+from napari_wsi_trust.encoder.download import DownloadProgress, fetch, on_disk
 from napari_wsi_trust.encoder.presets import PRESETS
 from napari_wsi_trust.encoder.spec import EncoderRecipe, EncoderSpec
 from napari_wsi_trust.errors import TrustError
@@ -92,13 +92,16 @@ def resolve_encoder(name: str) -> EncoderSpec:
         return preset
     source = preset.source if preset else _source(name)
     described = fetch(source, "config.json")
-    weights = next(filter(None, (fetch(source, file) for file in WEIGHTS_FILES)), None)
+    # Looking for all on disk first lets an encoder that has only the second work offline.
+    found = (find(source, file) for find in (on_disk, fetch) for file in WEIGHTS_FILES)
+    weights = next(filter(None, found), None)
     if weights is None or not (preset or described):
         raise TrustError(f"{source} needs timm's config.json and {WEIGHTS_FILES[0]}; choose another encoder.")
     try:
         stated = json.loads(described.read_bytes()) if described else {}
         recipe = preset or _stated_recipe(name, source, stated)
-        recipe = recipe.model_copy(update={"options": stated.get("model_args", {}) | recipe.options})
+        options = _size_option(recipe) | stated.get("model_args", {}) | recipe.options
+        recipe = recipe.model_copy(update={"options": options})
         tokens_per_side = shapes(recipe)[0]
     except (KeyError, TypeError, ValueError, RuntimeError, AssertionError) as error:
         raise TrustError(f"{source} is not an image encoder that timm can build; choose another.") from error
@@ -128,6 +131,13 @@ def _stated_recipe(name: str, source: str, stated: dict[str, Any]) -> EncoderRec
         mean=inputs["mean"],
         std=inputs["std"],
     )
+
+
+def _size_option(recipe: EncoderRecipe) -> dict[str, int]:
+    """A network of one fixed input size must be told any size but its usual one."""
+    usual = timm.get_pretrained_cfg(recipe.architecture)
+    is_resized = usual and usual.fixed_input_size and usual.input_size[-1] != recipe.field_px
+    return {"img_size": recipe.field_px} if is_resized else {}
 
 
 def load(spec: EncoderSpec, on_download: DownloadProgress | None) -> Any:
