@@ -49,11 +49,14 @@ class Devices:
     """Sent once, at the start: each device's name by its id, best first."""
 
     names: dict[str, str]
+    #: Why a faster device is going unused, and what to do. Empty if none is.
+    note: str = ""
 
 
 Answer = Reply | Preload | Devices
 
 
 def framed(message: Order | Answer) -> bytes:
+    """The message's bytes, after their count."""
     body = pickle.dumps(message)
     return len(body).to_bytes(LENGTH_BYTES) + body

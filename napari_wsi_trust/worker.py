@@ -32,6 +32,8 @@ PROGRESS_SECONDS = 0.5
 
 
 class Worker:
+    """Does the latest order that the viewer has sent."""
+
     def __init__(self, send: Callable[[Answer], None]) -> None:
         self._send = send
         self._requests: queue.SimpleQueue[Order] = queue.SimpleQueue()
@@ -39,11 +41,13 @@ class Worker:
         self._last_slide: Path | None = None
 
     def listen(self, pipe: BinaryIO) -> None:
+        """Queue the orders from `pipe`, and end the process when it closes."""
         while length := pipe.read(LENGTH_BYTES):
             self._requests.put(pickle.loads(pipe.read(int.from_bytes(length))))
         os._exit(0)  # Also in mid-analysis: nobody is left to read the result.
 
     def serve(self) -> None:
+        """Answer each order that no later one has replaced."""
         while True:
             request = self._requests.get()
             self._number = request.number
@@ -51,6 +55,7 @@ class Worker:
                 self.answer(request.job)
 
     def answer(self, job: Analysis | Preload) -> None:
+        """Do one job, and send its findings or the reason for its failure."""
         if isinstance(job, Preload):
             with suppress(Exception):  # The analysis will meet the same error, and report it.
                 self._preload(job)
@@ -69,15 +74,12 @@ class Worker:
 
     def _preload(self, job: Preload) -> None:
         """The encoder stays loaded for the next analysis. Only a click on Analyze may download it."""
-        from huggingface_hub import try_to_load_from_cache
+        from napari_wsi_trust.encoder.download import on_disk
 
         from napari_wsi_trust.features.store import SlideStore
 
         spec = read_config(job.model).trained_on
-        if isinstance(spec, EncoderSpec) and (
-            Path(spec.source).is_absolute()
-            or try_to_load_from_cache(spec.source, spec.weights_file, revision=spec.revision)
-        ):
+        if isinstance(spec, EncoderSpec) and on_disk(spec.source, spec.weights_file, spec.revision):
             self._analyzer(job.model, job.device)
         if job.slide and self._requests.empty():
             path, mpp = job.slide
@@ -110,6 +112,9 @@ class Worker:
 
 
 def main() -> None:
+    """Answer the orders on standard input, on standard output."""
+    if sys.stderr is None:  # Under pythonw, which has no console.
+        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
     pipe = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Whatever a library prints must stay out of the pipe.
 
@@ -119,9 +124,9 @@ def main() -> None:
 
     # Before listening: on Windows, loading a library can hang while another thread waits on standard input.
     import napari_wsi_trust.analysis.pipeline  # noqa: F401
-    from napari_wsi_trust.encoder.devices import available_devices
+    from napari_wsi_trust.encoder.devices import find_devices
 
-    send(Devices(available_devices()))
+    send(Devices(*find_devices()))
     worker = Worker(send)
     threading.Thread(target=worker.listen, args=[sys.stdin.buffer], daemon=True).start()
     worker.serve()

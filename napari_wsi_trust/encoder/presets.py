@@ -47,6 +47,7 @@ _OTHERS: dict[str, tuple[str, str, dict[str, Any]]] = {
         "vit_huge_patch14_224",
         {"has_swiglu": True, "pooling": "class token and mean"},
     ),
+    "virchow2-cls": ("paige-ai/Virchow2", "vit_huge_patch14_224", {"has_swiglu": True, "pooling": "class token"}),
     "h0-mini": (
         "bioptimus/H0-mini",
         "vit_base_patch14_reg4_dinov2",
@@ -78,3 +79,11 @@ PRESET_OF_EXTRACTOR = {
     "hoptimus0": "h-optimus-0",
     "h-optimus-0": "h-optimus-0",
 }
+VIRCHOW2_TOKEN_WIDTH = 1280
+
+
+def preset_of(extractor: str, width: int) -> str | None:
+    """The preset that gives the features that another tool names so, if there is one."""
+    preset = PRESET_OF_EXTRACTOR.get(extractor)
+    # By this one name STAMP means the class token alone, and TRIDENT the class token joined with the mean.
+    return "virchow2-cls" if preset == "virchow2" and width == VIRCHOW2_TOKEN_WIDTH else preset

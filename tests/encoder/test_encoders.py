@@ -1,8 +1,6 @@
 """Presets and folders, on random weights. None of these gives a verdict."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import torch
@@ -11,7 +9,7 @@ from safetensors.torch import save_file
 from napari_wsi_trust import TrustError
 from napari_wsi_trust.encoder import backbone
 from napari_wsi_trust.encoder.encoder import Encoder
-from napari_wsi_trust.encoder.presets import PRESETS
+from napari_wsi_trust.encoder.presets import PRESETS, preset_of
 from napari_wsi_trust.nn.trusted.pooling import area_pooled
 
 # Tokens a side, a token's width, a tile's width.
@@ -27,6 +25,7 @@ SHAPES = {
     "uni": (14, 1024, 1024),
     "uni2-h": (16, 1536, 1536),
     "virchow2": (16, 1280, 2560),
+    "virchow2-cls": (16, 1280, 1280),
     "h0-mini": (16, 768, 768),
     "h-optimus-0": (16, 1536, 1536),
     "gigapath-flash": (14, 384, 384),
@@ -66,21 +65,16 @@ def test_a_folder_is_pinned_by_its_weights_and_none_is_left_random(tmp_path):
         Encoder(backbone.resolve_encoder(str(tmp_path)), "cpu")
 
 
-def test_a_gated_encoder_says_how_to_get_access(tmp_path, monkeypatch):
-    class GatedHub(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.send_response(401)
-            self.send_header("X-Error-Code", "GatedRepo")
-            self.end_headers()
+def test_a_size_that_only_the_pretrained_configuration_states_is_used(tmp_path):
+    recipe = PRESETS["lunit"].model_copy(update={"field_px": 64, "options": {"img_size": 64}})
+    encoder = Encoder(backbone.resolve_encoder(saved(tmp_path, recipe)), "cpu", exact=True)
+    assert (encoder.spec.field_px, encoder.spec.tokens_per_side) == (64, 4)
+    assert encoder.embed(torch.zeros(1, 64, 64, 3), torch.ones(1, 4, 4), 2).squares.shape == (1, 4, 384)
 
-    with HTTPServer(("127.0.0.1", 0), GatedHub) as hub:
-        threading.Thread(target=hub.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{hub.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
-        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", address)
-        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-        with pytest.raises(TrustError, match=r"UNI is gated; accept its terms.*hf auth login"):
-            backbone.resolve_encoder("UNI")
-        hub.shutdown()
+
+@pytest.mark.parametrize("width", [1280, 2560])
+def test_the_width_tells_which_virchow2_another_tool_means(width):
+    assert SHAPES[preset_of("virchow2", width)][-1] == width
 
 
 def test_an_unknown_name_lists_the_presets():

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 import torch
@@ -75,6 +76,14 @@ def test_a_cpu_whose_integer_sums_overflow_is_noticed():
     check = "from napari_wsi_trust.encoder.int8 import linear as int8; print(int8.is_exact_here())"
     plain_avx2 = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
     assert subprocess.check_output([sys.executable, "-c", check], env=plain_avx2, text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("operator", ["onednn.qlinear_prepack", "onednn.qlinear_pointwise", "mkldnn._linear_pointwise"])
+@pytest.mark.parametrize("error", [AttributeError("has no attribute"), RuntimeError("expected at most 3 arguments")])
+def test_a_torch_that_has_dropped_or_changed_a_private_operator_uses_floating_point(monkeypatch, operator, error):
+    space, name = operator.split(".")
+    monkeypatch.setattr(getattr(torch.ops, space), name, mock.Mock(side_effect=error), raising=False)
+    assert "int8" not in Encoder(DINOV2_MIDDLE, "cpu").arithmetic
 
 
 def test_each_stream_has_one_thread_and_the_caller_keeps_its_own():

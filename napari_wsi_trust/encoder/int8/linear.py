@@ -66,12 +66,39 @@ class Int8Linear:
         return result
 
 
+class FloatLinear:
+    """A linear layer in floating point, with its weights laid out for oneDNN."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, precision: torch.dtype) -> None:
+        self._precision = precision
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.to(precision))
+        self._bias = bias.to(precision)
+
+    def __call__(self, values: Tensor) -> Tensor:
+        values = values.to(self._precision)
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(values, self._weight, self._bias, "none", [], "")
+        return result
+
+
 def is_exact_here() -> bool:
-    """Without VNNI instructions, pairs of products are added in 16 bits and overflow."""
-    has_kernels = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
-    if not has_kernels or torch.cpu.get_capabilities().get("architecture") != "x86_64":
-        return False
+    """Whether trial products come out right, in each form in which the kernels are called.
+
+    Without VNNI instructions, pairs of products are added in 16 bits and overflow. The kernels are also private to
+    torch, and any release may drop or change them.
+    """
     ones = torch.ones(64)
     zeros = torch.zeros(64)
-    layer = Int8Linear(torch.ones(64, 64), zeros, Coding(ones, zeros), zeros)
-    return torch.allclose(layer(torch.full((64, 64), LARGEST_CODE, dtype=torch.uint8)), 64 * LARGEST_CODE * ones)
+    weight = torch.ones(64, 64)
+    codes = torch.full((64, 64), LARGEST_CODE, dtype=torch.uint8)
+    try:
+        if torch.cpu.get_capabilities()["architecture"] != "x86_64":
+            return False
+        layer = Int8Linear(weight, zeros, Coding(ones, zeros), zeros)
+        products = [
+            layer(codes),
+            layer(codes, Coding(ones.sum(), zeros.sum()), gelu=True) * ones.sum(),
+            FloatLinear(weight, zeros, torch.float32)(codes),
+        ]
+        return all(torch.allclose(product, 64 * LARGEST_CODE * ones) for product in products)
+    except (AttributeError, LookupError, RuntimeError, TypeError):
+        return False

@@ -1,5 +1,6 @@
 """Savings that reach below napari's public interface. Without any one of them the window is only slower."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -82,6 +83,7 @@ class QuickPanning(QObject):
         self._moved.connect(self._read, Qt.ConnectionType.QueuedConnection)
 
     def watch(self, window: QWidget) -> None:
+        """Follow the camera of the canvas in `window`."""
         with suppress(AttributeError):
             view = window.findChild(QtViewer)
             self.canvas = view.canvas
@@ -89,16 +91,18 @@ class QuickPanning(QObject):
             self.canvas.view.camera.transform.changed.connect(self._note_move)
 
     def serve(self, layer: Image | None) -> None:
+        """Act on this layer from now on, and leave the last one as napari made it."""
         if self._layer is not None:
             del self._layer._update_level_and_corners
         self._layer = None
-        if layer is not None and layer.multiscale and isinstance(layer.data[0], LazyPixels):
-            with suppress(AttributeError):
-                choose = layer._update_level_and_corners
-                layer._update_level_and_corners = lambda corners, screen_px, axes: choose(
-                    corners, np.multiply(screen_px, LEAST_PIXELS_A_SCREEN_PIXEL), axes
-                )
-                self._layer = layer
+        if layer is None or not layer.multiscale or not isinstance(layer.data[0], LazyPixels):
+            return
+        if _takes(layer, "_update_level_and_corners", ["data_bbox_int", "shape_threshold", "displayed_axes"]):
+            choose = layer._update_level_and_corners
+            layer._update_level_and_corners = lambda data_bbox_int, shape_threshold, displayed_axes: choose(
+                data_bbox_int, np.multiply(shape_threshold, LEAST_PIXELS_A_SCREEN_PIXEL), displayed_axes
+            )
+            self._layer = layer
 
     def _note_move(self, _event: object) -> None:
         if self._layer is not None and not self._is_due:
@@ -109,8 +113,16 @@ class QuickPanning(QObject):
         self._is_due = False
         canvas = self.canvas
         layer = self._layer
-        if layer is not None and layer in canvas.viewer.layers and canvas.viewer.dims.displayed == (0, 1):
-            # New pixels change nothing in the layer list, but repainting it would cost a second frame.
-            with suppress(AttributeError, TypeError), QSignalBlocker(self._list_model):
+        if not _takes(layer, "_update_draw", ["scale_factor", "corner_pixels_displayed", "shape_threshold"]):
+            return
+        # New pixels change nothing in the layer list, but repainting it would cost a second frame.
+        with suppress(AttributeError, TypeError), QSignalBlocker(self._list_model):
+            if layer is not None and layer in canvas.viewer.layers and canvas.viewer.dims.displayed == (0, 1):
                 corners = canvas._viewbox_corners_in_world
                 layer._update_draw(layer.scale_factor, corners, canvas._current_viewbox_size[::-1])
+
+
+def _takes(owner: object, method_name: str, parameters: list[str]) -> bool:
+    """Whether this napari still has the private method, with the parameters that we know."""
+    method = getattr(owner, method_name, None)
+    return callable(method) and list(inspect.signature(method).parameters) == parameters
