@@ -1,6 +1,6 @@
 """The samples that a sheet names, checked before any work starts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,8 +9,9 @@ from tqdm import tqdm
 from napari_wsi_trust.errors import ScaleError, TrustError, explain
 from napari_wsi_trust.features.feature_files import is_feature_file, read_bag
 from napari_wsi_trust.model.ladder import Ladder, LadderSetting
-from napari_wsi_trust.slide.readers.formats import fingerprint
+from napari_wsi_trust.slide.parts import SLIDE_SUFFIXES, fingerprint
 from napari_wsi_trust.slide.slide import Slide
+from napari_wsi_trust.training.cohort.checks import contradictions, missing_patients
 from napari_wsi_trust.training.cohort.locate import TCGA_PATIENT, Locator, NotFoundError
 from napari_wsi_trust.training.cohort.regions import labelled_areas
 from napari_wsi_trust.training.cohort.sample import Kind, Sample
@@ -29,8 +30,8 @@ HEADINGS = {
     "mpp": ("mpp",),
     "region": ("region",),
 }
-# What R and spreadsheets write into a cell that has no value.
-NO_VALUE = ("na", "n/a", "#n/a", "nan", "null")
+#: The term, or class, of tissue that occurs beside any diagnosis and proves none.
+BACKGROUND = "(background)"
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,16 @@ class Cohort:
     skip_incomplete: bool = False
     #: Each task's sheet of tiles that prove none of its terms.
     backgrounds: Sequence[tuple[str, Path]] = ()
+    #: Whether the user vouches that files with no patient are each from a different one.
+    one_slide_per_patient: bool = False
 
     def read(self, ladder: LadderSetting) -> tuple[list[Sample], list[str]]:
         """The samples of the good rows, and every problem found."""
         if unknown := set(self.columns) - set(HEADINGS):
             raise TrustError(f"--column {unknown.pop()} is not a column; choose from {', '.join(HEADINGS)}.")
-        samples: list[Sample] = []
+        row_numbers: dict[Sample, int] = {}
         problems = list[str]()
+        normals = set[Path]()
         skipped = 0
         for background_task, sheet in [(None, self.sheet), *self.backgrounds]:
             folder = sheet.resolve().parent
@@ -60,63 +64,81 @@ class Cohort:
             rows = self._rows(sheet, background_task)
             for number, row in tqdm(rows.items(), "Checking the sheet", unit="row", leave=False, disable=None):
                 try:
-                    samples += self._samples(row, locator, folder, ladder, is_background=bool(background_task))
+                    for sample in _samples(row, locator, folder, ladder):
+                        row_numbers.setdefault(sample, number)
                 except (TrustError, OSError) as error:
                     if self.skip_incomplete and isinstance(error, NotFoundError):
                         skipped += 1
                     else:
                         problems.append(f"{sheet.name}, row {number}: {explain(error)}")
+            normals |= locator.normals_left_out
         if skipped:
             say(f"Left out {skipped} row(s) with no file or no term")
-        if not samples and not problems:
+        if normals := normals - {sample.path for sample in row_numbers}:
+            say(f"Left out {len(normals)} slide(s) of normal tissue (TCGA sample types 10 to 19) from patients' rows")
+        if not row_numbers and not problems:
             problems.append(f"{self.sheet.name} has no rows with a slide and a term; add some, or check --slides.")
-        samples = list(dict.fromkeys(samples))
-        return samples, problems + list(_contradictions(samples))
+        problems += contradictions(row_numbers)
+        problems += missing_patients(row_numbers, one_slide_per_patient=self.one_slide_per_patient)
+        return list(map(_own_patient, row_numbers) if self.one_slide_per_patient else row_numbers), problems
 
     def _rows(self, sheet: Path, background_task: str | None) -> dict[int, dict[str, str]]:
         named = {} if background_task else {column: (canonical(name),) for column, name in self.columns.items()}
         task = background_task or self.task
         by_patient = "patient" in named and "slide" not in named
         required = [*named, *([] if by_patient else ["slide"]), *([] if task else ["task"])]
-        rows = read_rows(sheet, HEADINGS | named, required)
+        headings = HEADINGS | named
+        if "slide" in named:  # A column of slides names no patients, whatever its heading.
+            headings["patient"] = tuple(name for name in headings["patient"] if name not in named["slide"])
+            required = [column for column in required if headings[column]]
+        rows = read_rows(sheet, headings, required)
         if not background_task and not any(row["term"] or row["region"] for row in rows.values()):
-            read_rows(sheet, HEADINGS | named, [*required, "term"])
+            read_rows(sheet, headings, [*required, "term"])
         by_patient = by_patient and not any(row["slide"] for row in rows.values())
         for row in rows.values():
-            row |= {column: "" for column, cell in row.items() if cell.lower() in NO_VALUE}
             row["task"] = background_task or row["task"] or task or ""
-            row["slides of"] = (
-                row["patient"] if by_patient else row["slide"] * bool(TCGA_PATIENT.fullmatch(row["slide"]))
-            )
+            row["term"] = BACKGROUND if background_task else canonical(row["term"])
+            barcode = row["slide"] if TCGA_PATIENT.fullmatch(row["slide"]) else ""
+            row["slides of"] = row["patient"] if by_patient else barcode
         return rows
 
-    def _samples(
-        self, row: dict[str, str], locator: Locator, folder: Path, ladder: LadderSetting, *, is_background: bool
-    ) -> list[Sample]:
-        filled = {"slide": row["slide"] or row["slides of"], "task": row["task"]}
-        filled["term"] = "any" if is_background else row["term"] or row["region"]
-        if empty := [column for column, cell in filled.items() if not cell]:
-            raise NotFoundError(f"Fill in {' and '.join(empty)}, or leave such rows out with --skip-incomplete.")
-        samples = []
-        for path in locator.slides_of(row["slides of"]) if row["slides of"] else [locator.slide(row["slide"])]:
-            barcode = TCGA_PATIENT.match(path.name)
-            sample = Sample(
-                path=path,
-                task=canonical(row["task"]),
-                term=None if is_background else canonical(row["term"]) or None,
-                patient=canonical(row["patient"] or row["slides of"] or (barcode[0] if barcode else "")) or str(path),
-                site=canonical(row["site"]),
-            )
-            region = folder / row["region"].replace("\\", "/") if row["region"] else None
-            found = _feature_samples(sample, region) if is_feature_file(path) else _images(sample, row, region, ladder)
-            samples += [replace(each, fingerprint=fingerprint(path)) for each in found]
-        if is_background and not all(sample.kind.is_uniform and not sample.term for sample in samples):
-            raise TrustError("Background must be tiles or unclassified regions; remove this row.")
-        return samples
+
+def _samples(row: dict[str, str], locator: Locator, folder: Path, ladder: LadderSetting) -> list[Sample]:
+    filled = {"slide": row["slide"] or row["slides of"], "task": row["task"], "term": row["term"] or row["region"]}
+    if empty := [column for column, cell in filled.items() if not cell]:
+        raise NotFoundError(f"Fill in {' and '.join(empty)}, or leave such rows out with --skip-incomplete.")
+    samples = []
+    for path in locator.slides_of(row["slides of"]) if row["slides of"] else [locator.slide(row["slide"])]:
+        sample = Sample(
+            path=path,
+            task=canonical(row["task"]),
+            term=row["term"] or None,
+            patient=_patient(row["patient"], path),
+            site=canonical(row["site"]),
+        )
+        region = folder / row["region"].replace("\\", "/") if row["region"] else None
+        found = _feature_samples(sample, region) if is_feature_file(path) else _images(sample, row, region, ladder)
+        samples += [replace(each, fingerprint=fingerprint(path)) for each in found]
+    if row["term"] == BACKGROUND and not all(sample.kind.is_uniform for sample in samples):
+        raise TrustError(f"Background must be regions, or tiles of up to {TILE_SIDE_UM[1]} µm; remove this row.")
+    return [replace(sample, term=None) if sample.term == BACKGROUND else sample for sample in samples]
+
+
+def _patient(cell: str, path: Path) -> str:
+    """From the sheet or a TCGA barcode. With neither, the file's path stands in for the patient."""
+    if cell.lower().endswith(SLIDE_SUFFIXES) or is_feature_file(Path(cell)):
+        cell = ""  # A file's name does not say whose it is.
+    barcode = TCGA_PATIENT.match(cell or path.name)
+    return canonical(barcode[0] if barcode else cell) or str(path)
+
+
+def _own_patient(sample: Sample) -> Sample:
+    """With a patient known by the slide's content, which stays the same when the file is moved."""
+    return sample if sample.has_named_patient else replace(sample, patient=f"slide {sample.fingerprint}")
 
 
 def terms_of(samples: Sequence[Sample]) -> dict[str, tuple[str, ...]]:
-    """By task, both in alphabetical order."""
+    """The terms of each task, both in alphabetical order."""
     tasks = sorted({sample.task for sample in samples})
     return {task: tuple(sorted({s.term for s in samples if s.task == task and s.term})) for task in tasks}
 
@@ -138,7 +160,7 @@ def _images(sample: Sample, row: dict[str, str], region: Path | None, ladder: La
         sides_um = sorted((slide.bounds.width * mpp, slide.bounds.height * mpp))
     if sides_um[0] < TILE_SIDE_UM[0]:
         raise TrustError(f"{name} is only {sides_um[0]:.0f} µm across; check its mpp, or remove it.")
-    is_tile = sides_um[1] <= TILE_SIDE_UM[1] and ladder != "thumbnail"
+    is_tile = round(sides_um[1]) <= TILE_SIDE_UM[1] and ladder != "thumbnail"
     sample = replace(sample, mpp=mpp, kind=Kind.TILE if is_tile else Kind.SLIDE)
     if ladder != "thumbnail":
         resolved = Ladder(ladder).resolved_count(mpp)
@@ -151,11 +173,3 @@ def _images(sample: Sample, row: dict[str, str], region: Path | None, ladder: La
         raise TrustError("Regions cannot be used with --ladder thumbnail; give scales such as 4,1.")
     areas = labelled_areas(region, slide.bounds, mpp, sample.term)
     return [replace(sample, kind=Kind.REGION, term=term, region=area) for term, area in areas.items()]
-
-
-def _contradictions(samples: Sequence[Sample]) -> Iterator[str]:
-    first: dict[tuple[object, ...], Sample] = {}
-    for sample in samples:
-        earlier = first.setdefault((sample.path, sample.task, sample.region), sample)
-        if earlier != sample:
-            yield f"{sample.path.name} is listed twice under {sample.task}, with different values; keep one."

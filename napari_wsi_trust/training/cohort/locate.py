@@ -13,15 +13,20 @@ from napari_wsi_trust.slide.parts import SLIDE_SUFFIXES, dicom_series
 from napari_wsi_trust.wording import canonical
 
 TCGA_PATIENT = re.compile(r"tcga-\w\w-\w{4}", re.IGNORECASE)
+TCGA_NORMAL = re.compile(TCGA_PATIENT.pattern + r"-1\d", re.IGNORECASE)
 
 
 class NotFoundError(TrustError):
-    pass
+    """A row lacks a file or a value, and may be left out if the user says so."""
 
 
 class Locator:
+    """Finds files in and below a folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        #: Slides of normal tissue that `slides_of` did not give, since a patient's diagnosis is not theirs.
+        self.normals_left_out = set[Path]()
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:
@@ -65,4 +70,9 @@ class Locator:
         own = [name for name in names if name[len(start) :][:1] in ("", "-", "_", ".", " ")]
         if not own:
             raise NotFoundError(f"No file in {self._folder} starts with {patient}; give the folder with --slides.")
-        return sorted({path.resolve() for name in own for path in self._by_name[name]})
+        paths = {path for name in own for path in self._by_name[name]}
+        normals = {path for path in paths if TCGA_NORMAL.match(path.name) and not TCGA_NORMAL.match(patient)}
+        self.normals_left_out.update(path.resolve() for path in normals)
+        if paths == normals:
+            raise NotFoundError(f"{patient} has only slides of normal tissue; remove the row, or name each slide.")
+        return sorted({path.resolve() for path in paths - normals})

@@ -10,6 +10,8 @@ from napari_wsi_trust.model.config import FeatureKind
 
 
 class Kind(Enum):
+    """What a sample is, which decides how much of it its term holds for."""
+
     #: The label holds for every part of a tile or a region, so they can be paved into mosaics.
     TILE = auto()
     REGION = auto()
@@ -19,11 +21,14 @@ class Kind(Enum):
 
     @property
     def is_uniform(self) -> bool:
+        """Whether the term holds for every part."""
         return self in (Kind.TILE, Kind.REGION)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sample:
+    """A file, or a region of it, with its task and term."""
+
     path: Path
     kind: Kind = Kind.TILE
     task: str
@@ -40,4 +45,5 @@ class Sample:
 
     @property
     def has_named_patient(self) -> bool:
+        """Whether the patient is known: by a column, a barcode, or the user's word that each slide has its own."""
         return self.patient != str(self.path)
