@@ -75,7 +75,6 @@ class Worker:
     def _preload(self, job: Preload) -> None:
         """The encoder stays loaded for the next analysis. Only a click on Analyze may download it."""
         from napari_wsi_trust.encoder.download import on_disk
-
         from napari_wsi_trust.features.store import SlideStore
 
         spec = read_config(job.model).trained_on

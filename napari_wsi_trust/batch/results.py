@@ -10,9 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_wsi_trust.annotations.qupath import geojson_text
 from napari_wsi_trust.batch.already_done import analysis_key
 from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.export.contents import Contents
+from napari_wsi_trust.export.formats import exported_text
 from napari_wsi_trust.files import data_folder, stem_of, write_text
 from napari_wsi_trust.model.digest import model_digest
 from napari_wsi_trust.result.review import Review, reviewed_mpp
@@ -88,7 +89,7 @@ class ResultsFolder:
         """
         candidates = itertools.chain(names, _counted_up(stem_of(result.slide.path)))
         name = next(name for name in candidates if self._may_write(name, result))
-        geojson = geojson_text(result, Review())
+        geojson = exported_text([Contents.of_result(result, Review())], "qupath")
         # A run that is killed between the two files leaves a receipt that the GeoJSON does not match.
         save_result(result, self._result_file(name), f"{key} {hashlib.sha256(geojson.encode()).hexdigest()}")
         write_text(self._geojson_file(name), geojson)

@@ -1,125 +1,76 @@
-"""Saving a result in another program's format, or into a folder without overwriting what is not its own."""
+"""The formats that can be exported. The command line, the Python API and the dialogs all read this one table."""
 
-import hashlib
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+import importlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from napari_wsi_trust.annotations.asap import asap_text
-from napari_wsi_trust.annotations.imagescope import imagescope_text
-from napari_wsi_trust.annotations.qupath import geojson_text
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.export.report import report_text
-from napari_wsi_trust.files import stem_of, write_text
-from napari_wsi_trust.result.review import Review
-from napari_wsi_trust.result.store import RESULT_SUFFIX, load_result, origin_of, save_result
-from napari_wsi_trust.result.types import Result
+from napari_wsi_trust.files import write_text
+from napari_wsi_trust.wording import either
+
+if TYPE_CHECKING:  # `--help` reads the table, and must not wait for numpy.
+    from napari_wsi_trust.export.contents import Contents
 
 
 @dataclass(frozen=True)
 class Format:
+    """One kind of file. The module of its key in this package writes it, with `write(slides, options) -> str`."""
+
     label: str
     suffix: str
     other_suffixes: tuple[str, ...] = ()
+    #: Whether it can hold several slides.
+    takes_a_case: bool = False
+
+    @property
+    def file_filter(self) -> str:
+        """Its entry in a file dialog."""
+        return f"{self.label} (*{self.suffix})"
 
 
 FORMATS = {
     "qupath": Format("QuPath GeoJSON", ".geojson", (".json",)),
     "asap": Format("ASAP XML", ".xml"),
     "imagescope": Format("ImageScope XML", ".xml"),
-    "report": Format("HTML report", ".html", (".htm",)),
+    "report": Format("HTML report", ".html", (".htm",), takes_a_case=True),
 }
 
 
-def export_text(result: Result, review: Review, format: str, *, uncropped: bool = False) -> str:
-    """`format` is a key of FORMATS. `uncropped` is for an image that was added to QuPath with --no-crop."""
-    if format == "qupath":
-        return geojson_text(result, review, uncropped=uncropped)
-    return {"asap": asap_text, "imagescope": imagescope_text, "report": report_text}[format](result, review)
+def format_named(key: str) -> Format:
+    """Return a format, or raise an error that lists them."""
+    if key not in FORMATS:
+        raise TrustError(f"There is no format {key!r}; choose {either(list(FORMATS))}.")
+    return FORMATS[key]
 
 
-def export_as(result: Result, review: Review, format: str, path: Path, *, uncropped: bool = False) -> None:
-    """Replaces `path`, so the caller asks first."""
+def exported_text(slides: Sequence["Contents"], key: str, **options: Any) -> str:
+    """Return the content of an export. `options` are the fields of `ExportOptions`."""
+    from napari_wsi_trust.export.contents import ExportOptions
+
+    chosen = format_named(key)
+    if not slides:
+        raise TrustError("There is nothing to export; give at least one result or slide.")
+    if len(slides) > 1 and not chosen.takes_a_case:
+        raise TrustError(f"{chosen.label} holds one slide; export each on its own, or all as one report.")
+    return str(importlib.import_module(f"{__package__}.{key}").write(slides, ExportOptions(**options)))
+
+
+def write_export(slides: Sequence["Contents"], key: str, path: Path, **options: Any) -> None:
+    """Write an export in place of `path`, so the caller asks first."""
+    write_text(path, exported_text(slides, key, **options))
+
+
+def export_text(result: Any, review: Any, format: str, *, uncropped: bool = False) -> str:
+    from napari_wsi_trust.export.contents import Contents
+
+    return exported_text([Contents.of_result(result, review)], format, uncropped=uncropped)
+
+
+def export_as(result: Any, review: Any, format: str, path: Path, *, uncropped: bool = False) -> None:
     write_text(path, export_text(result, review, format, uncropped=uncropped))
 
 
-def export(result: Result, folder: Path, names: Sequence[str] = (), work: str = "") -> tuple[Path, Path]:
-    """Write the model's opinion as `<name>.trust.h5` and `<name>.geojson`.
-
-    The name is the first of `names`, or else the slide's own counted up, that belongs neither to another analysis nor
-    to a GeoJSON that someone has changed. `earlier_export` finds the files again by `work`.
-    """
-    candidates = itertools.chain(names, _counted_up(stem_of(result.slide.path)))
-    pairs = (_files_named(name, folder) for name in candidates)
-    result_path, geojson_path = next(pair for pair in pairs if _may_write(result, *pair))
-    text = geojson_text(result, Review())
-    save_result(result, result_path, _seal(work, text.encode()))
-    write_text(geojson_path, text)
-    return result_path, geojson_path
-
-
-def earlier_export(folder: Path, names: Sequence[str], work: str) -> tuple[Result, Path] | None:
-    """The result of this very work and its file, if that and its GeoJSON are still as they were written."""
-    for result_path, geojson_path in (_files_named(name, folder) for name in names):
-        with suppress(TrustError, OSError):
-            if _seal(work, geojson_path.read_bytes()) == origin_of(result_path)[1]:
-                return load_result(result_path), result_path
-    return None
-
-
-def reserve_names(slides: Iterable[Path], folder: Path) -> dict[Path, list[str]]:
-    """For each resolved path, the names of its earlier results and then a free one.
-
-    No name goes to two slides, so they can be exported in any order, by any process, with the same outcome.
-    """
-    names: dict[Path, list[str]] = {slide: [] for slide in slides}
-    stems = {slide: stem_of(slide) for slide in names}
-    own_stems = set(stems.values())
-    files = sorted(path.name for path in folder.iterdir())
-    for name in (file.removesuffix(RESULT_SUFFIX) for file in files if file.endswith(RESULT_SUFFIX)):
-        may_be_ours = name in own_stems or name.rpartition("-")[0] in own_stems
-        if may_be_ours and (slide := origin_of(_files_named(name, folder)[0])[0]) in names:
-            names[slide].append(name)
-    taken = {file.casefold() for file in files}  # Many file systems ignore letter case.
-    counters = {stem: _counted_up(stem) for stem in own_stems}
-    # Slides with earlier results seldom use their free name, so they choose last and leave no gaps.
-    for slide in sorted(names, key=lambda slide: bool(names[slide])):
-        for name in counters[stems[slide]]:
-            wanted = {path.name.casefold() for path in _files_named(name, folder)}
-            if taken.isdisjoint(wanted) and (name == stems[slide] or name not in own_stems):
-                taken |= wanted
-                names[slide].append(name)
-                break
-    return names
-
-
-def _counted_up(stem: str) -> Iterator[str]:
-    return itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-
-
-def _files_named(name: str, folder: Path) -> tuple[Path, Path]:
-    return folder / f"{name}{RESULT_SUFFIX}", folder / f"{name}.geojson"
-
-
-def _seal(work: str, geojson: bytes) -> str:
-    """It covers the GeoJSON, which is written second: a run that is killed between the two has not done its work."""
-    return hashlib.sha256(work.encode() + geojson).hexdigest()
-
-
-def _may_write(result: Result, result_path: Path, geojson_path: Path) -> bool:
-    if not result_path.exists():
-        return not geojson_path.exists()
-    try:
-        earlier = load_result(result_path)
-    except TrustError:
-        return False
-    if _subject(earlier) != _subject(result):
-        return False
-    return not geojson_path.exists() or geojson_path.read_bytes() == geojson_text(earlier, Review()).encode()
-
-
-def _subject(result: Result) -> tuple[object, ...]:
-    slide = result.slide
-    return slide.path, slide.fingerprint, slide.mpp, slide.scope, result.task, result.model_digest
+def export(result: Any, folder: Path) -> tuple[Path, Path]:
+    return importlib.import_module("napari_wsi_trust.batch.results").ResultsFolder(folder).save(result)  # type: ignore

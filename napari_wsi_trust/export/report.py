@@ -1,64 +1,138 @@
-"""A result and its review as one printable page that needs no other file."""
+"""A case as one printable document that needs no other file."""
 
-import base64
-import io
-from contextlib import suppress
+import datetime
+import getpass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-import jinja2
-from PIL import Image
+import shapely
 
-from napari_wsi_trust.annotations import contents
-from napari_wsi_trust.annotations.markup import writable
-from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.export.picture import marked_overview
-from napari_wsi_trust.files import RESOURCES
-from napari_wsi_trust.result.maps import ATTENTION, STATUS_COLOURS
-from napari_wsi_trust.result.review import Review
-from napari_wsi_trust.result.types import Result
-from napari_wsi_trust.slide.readers.formats import fingerprint
+from napari_wsi_trust.export.contents import Contents, ExportOptions
+from napari_wsi_trust.export.outlines import DECISIONS, RULER_CLASS
+from napari_wsi_trust.export.pages import page
+from napari_wsi_trust.export.picture import (
+    MOST_CLOSE_UPS,
+    Picture,
+    evidence_of,
+    marked_overview,
+    plain_overview,
+    shown_attention,
+    slide_at_hand,
+)
+from napari_wsi_trust.export.sentences import area_text, cautions, length_text, overridden_scale, shown_foci
+from napari_wsi_trust.files import data_folder, write_text
+from napari_wsi_trust.lab import current_lab
+from napari_wsi_trust.result.case import conclude_case
+from napari_wsi_trust.result.maps import UNCLASSED_COLOUR, Rgb, class_colour
+from napari_wsi_trust.result.review import reviewed_mpp
+from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.slide.slide import Slide
-from napari_wsi_trust.wording import percent
 
-MOST_PATCHES = 6
-PATCH_PX = 256
-OVERVIEW_PX = 900
+CLOSE_UP_PX = 400
+# Room around a focus, so that it can be compared with its neighbours.
+CLOSE_UP_MARGIN = 1.25
 
 
-def report_text(result: Result, review: Review) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"percent": percent, "figure": "{:.2f}".format, "picture": _data_url}
-    page = environment.from_string((RESOURCES / "report.html").read_text(encoding="utf-8")).render(
-        result=result,
-        review=review,
-        extent=contents.verdict_facts(result)["extent"],
-        status_colour=STATUS_COLOURS[result.status],
-        attention=ATTENTION,
-        overview=_overview(result, review),
-        patches=result.patches[:MOST_PATCHES],
-        patch_pictures=_patch_pictures(result),
+@dataclass(frozen=True)
+class _Section:
+    """What the report shows of one slide."""
+
+    contents: Contents
+    cautions: list[str]
+    #: None for a feature file.
+    plain: Picture | None
+    marked: Picture | None
+    #: Empty unless the very slide is at hand.
+    close_ups: list[Picture]
+    #: The name, size and colour of what the pathologist drew.
+    measurements: list[tuple[str, str, Rgb]]
+
+
+def write(slides: Sequence[Contents], options: ExportOptions) -> str:
+    """Return the report: the case's conclusion, then each slide, then the limits of each model that was used."""
+    results = [contents.result for contents in slides]
+    return page(
+        "report.html",
+        title=options.case_name or (slides[0].path.name if len(slides) == 1 else f"{len(slides)} slides"),
+        date=datetime.date.today().isoformat(),
+        author=options.author or report_author(),
+        lab=current_lab(),
+        conclusion=conclude_case(results) if any(results) else None,
+        sections=list(map(_section, slides)),
+        models=list({(r.model_digest, r.task, r.site, getattr(r, "validation", "")): r for r in results if r}.values()),
+        decisions=DECISIONS,
+        most_close_ups=MOST_CLOSE_UPS,
+        shown_attention=shown_attention,
     )
-    return writable(page)
 
 
-def _overview(result: Result, review: Review) -> Image.Image | None:
-    if result.slide.mpp is None:
-        return None
-    thumbnail = Image.fromarray(result.slide.thumbnail)
-    size_px = [max(round(side * OVERVIEW_PX / max(thumbnail.size)), 1) for side in thumbnail.size]
-    return marked_overview(result, thumbnail.resize((size_px[0], size_px[1])), review.regions)
+def report_author() -> str:
+    """Return the name that the user last put on a report in the window, or else that of their account."""
+    return _author_file().read_text(encoding="utf-8") if _author_file().exists() else getpass.getuser()
 
 
-def _patch_pictures(result: Result) -> list[Image.Image]:
-    """None unless the very slide that was analysed is at hand."""
-    with suppress(TrustError, OSError):
-        if result.slide.mpp and fingerprint(result.slide.path) == result.slide.fingerprint:
-            with Slide(result.slide.path) as slide:
-                patches = result.patches[:MOST_PATCHES]
-                return [Image.fromarray(slide.read(patch.box, PATCH_PX, PATCH_PX, damage=[])) for patch in patches]
-    return []
+def remember_author(name: str) -> None:
+    """Store the name for later reports."""
+    write_text(_author_file(), name)
 
 
-def _data_url(picture: Image.Image) -> str:
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=85, subsampling=0)
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+def _author_file() -> Path:
+    return data_folder() / "author.txt"
+
+
+def _section(contents: Contents) -> _Section:
+    with slide_at_hand(contents) as slide:
+        plain = plain_overview(contents, slide)
+        close_ups = _close_ups(contents, slide) if slide else []
+    has_marks = contents.result or contents.review.regions or contents.review.rulers or contents.areas
+    marked = marked_overview(contents, plain) if plain and has_marks else None
+    return _Section(contents, _cautions(contents), plain, marked, close_ups, _measurements(contents))
+
+
+def _cautions(contents: Contents) -> list[str]:
+    if contents.result is None:
+        return list(filter(None, [overridden_scale(contents.mpp, contents.stated_mpp)]))
+    sentences = cautions(contents.result)
+    own_mpp = reviewed_mpp(contents.fingerprint)
+    if own_mpp and overridden_scale(contents.mpp, own_mpp):
+        sentences.append(f"The pathologist viewed the slide at {own_mpp:.4g} µm/px, and this analysis did not.")
+    return sentences
+
+
+def _close_ups(contents: Contents, slide: Slide) -> list[Picture]:
+    if contents.result is None:
+        return []
+    has_foci = bool(shown_foci(contents.result))
+    pictures = []
+    for geometry, colour in evidence_of(contents.result, contents.review)[:MOST_CLOSE_UPS]:
+        box = _square_around(geometry, CLOSE_UP_MARGIN if has_foci else 1)
+        picture = Picture.read(slide, box, CLOSE_UP_PX, contents.mpp)
+        if has_foci:
+            picture.outline(geometry, colour)
+        pictures.append(picture)
+    return pictures
+
+
+def _square_around(geometry: shapely.Geometry, margin: float) -> Box:
+    left, top, right, bottom = geometry.bounds
+    side_px = max(right - left, bottom - top) * margin
+    return Box((left + right - side_px) / 2, (top + bottom - side_px) / 2, side_px, side_px)
+
+
+def _measurements(contents: Contents) -> list[tuple[str, str, Rgb]]:
+    """Regions go by class, since there may be thousands, and each ruler by its name."""
+    regions = defaultdict[str | None, list[shapely.Geometry]](list)
+    for region in contents.review.regions:
+        regions[region.label].append(region.geometry)
+    rows = []
+    for label, geometries in regions.items():
+        # Where two regions of a class overlap, the tissue counts once.
+        area_px = shapely.disjoint_subset_union_all(shapely.make_valid(geometries)).area
+        size = area_text(area_px * (contents.mpp / 1000) ** 2) if area_px and contents.mpp else ""
+        rows.append((f"{label or 'unclassified'} ({len(geometries)})", size, class_colour(label)))
+    for ruler in contents.review.rulers:
+        size = length_text(ruler.geometry.length * contents.mpp / 1000) if contents.mpp else ""
+        rows.append((ruler.label or RULER_CLASS, size, UNCLASSED_COLOUR))
+    return rows

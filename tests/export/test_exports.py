@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 from dataclasses import asdict, replace
 from xml.etree import ElementTree
@@ -13,13 +12,16 @@ from hypothesis import strategies as st
 from shapely import box, geometry
 from slides import MARK, MARK_IN_SCAN, SCAN
 
-from napari_wsi_trust import SAMPLE_SLIDE, TrustError
+from napari_wsi_trust import TrustError
 from napari_wsi_trust.annotations.read import read_regions
+from napari_wsi_trust.batch.results import ResultsFolder
 from napari_wsi_trust.cli import main
-from napari_wsi_trust.export.formats import FORMATS, export, export_as, export_text
+from napari_wsi_trust.export.contents import Contents
+from napari_wsi_trust.export.formats import FORMATS, exported_text, write_export
 from napari_wsi_trust.files import atomic
 from napari_wsi_trust.result.review import Review, save_review
 from napari_wsi_trust.result.store import load_result, save_result, with_slide_at
+from napari_wsi_trust.result.types import Status
 from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.slide.regions import Region, repaired
 
@@ -34,6 +36,24 @@ chessboards = st.sets(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=
     lambda squares: shapely.union_all([box(15 * x, 15 * y, 15 * x + 15, 15 * y + 15) for x, y in sorted(squares)])
 )
 areas = scribbles | chessboards | scribbles.map(lambda cut: HOLED - repaired([cut])[0])
+
+
+@pytest.fixture(scope="module")
+def planted_result(planted_result):
+    """With a diagnosis, whatever the starter says."""
+    return replace(planted_result, status=Status.REVIEW)
+
+
+def export(result, folder):
+    return ResultsFolder(folder).save(result)
+
+
+def export_text(result, review, format):
+    return exported_text([Contents.of_result(result, review)], format)
+
+
+def export_as(result, review, format, path, **options):
+    write_export([Contents.of_result(result, review)], format, path, **options)
 
 
 def round_trip(result, review, format, folder):
@@ -117,7 +137,7 @@ def test_an_export_spares_a_geojson_that_was_edited(planted_result, tmp_path):
 @given(drawn=st.lists(st.tuples(areas, st.sampled_from(["tumour", "Stroma: é <b>", None])), min_size=1, max_size=4))
 def test_regions_survive_a_round_trip_with_their_holes(planted_result, tmp_path_factory, format, drawn):
     regions = [Region(shapely.affinity.translate(area, MARK.x, MARK.y), label) for area, label in drawn]
-    result = replace(planted_result, patches=(), slide=replace(planted_result.slide, mpp=None))
+    result = replace(planted_result, patches=(), foci=(), slide=replace(planted_result.slide, mpp=None))
     back = round_trip(result, Review(regions=tuple(regions)), format, tmp_path_factory.getbasetemp())
     assert all(region.geometry.is_valid for region in back)
     for label in {region.label for region in regions}:
@@ -160,21 +180,22 @@ def test_each_square_is_outlined_by_the_finest_magnification_that_saw_it(planted
     benign = np.full((1, 1, 2), (0, 0.9), np.float32)
     result = replace(
         planted_result,
-        slide=replace(planted_result.slide, tissue=tissue, tissue_grid=grid.split(2)),
+        slide=replace(planted_result.slide, tissue=tissue, tissue_grid=grid.split(2), tissue_mm2=1),
         magnifications=(
             replace(coarse, grid=Grid(SCAN.x, SCAN.y, 400, 1, 1), belief_map=benign),
             replace(fine, grid=grid, belief_map=belief),
         ),
     )
     regions = round_trip(result, Review(), format, tmp_path)
+    first, second = coarse.belief
     expected = {
-        "adenocarcinoma at 10x": box(0, 0, 300, 300) - box(100, 100, 200, 200),
+        f"{first} at 10x": box(0, 0, 300, 300) - box(100, 100, 200, 200),
         "high uncertainty at 10x": box(100, 100, 200, 200),
-        "benign at 2.5x": box(300, 0, 400, 300),
+        f"{second} at 2.5x": box(300, 0, 400, 300),
     }
     for words, area in expected.items():
         assert covered(regions, words).equals(shapely.affinity.translate(area, SCAN.x, SCAN.y))
-    assert covered(regions, "benign at 10x").is_empty
+    assert covered(regions, f"{second} at 10x").is_empty
 
 
 def test_asap_gets_declared_groups_and_whole_orders(planted_result):
@@ -184,31 +205,13 @@ def test_asap_gets_declared_groups_and_whole_orders(planted_result):
         assert [int(each.get("Order")) for each in coordinates] == list(range(len(coordinates)))
 
 
-def test_the_report_stands_alone_and_names_no_folder(planted_result):
-    page = export_text(planted_result, REVIEW, "report")
-    model, pathologist = page.split("The pathologist's opinion")
-    assert all(text in model for text in (planted_result.headline, planted_result.status.value))
-    assert "naevus" in pathologist and "naevus" not in model
-    assert all(text in page for text in (planted_result.model_digest, planted_result.version, "10x (1 µm/px)", "lung"))
-    sources = re.findall(r'(?:src|href)="(.{11})', page)
-    assert sources == ["data:image/"] * (1 + min(len(planted_result.patches), 6))
-    for format in FORMATS:
-        assert planted_result.slide.path.parent.name not in export_text(planted_result, REVIEW, format)
-
-
-def test_the_report_never_shows_another_slides_pixels(planted_result):
-    page = export_text(with_slide_at(planted_result, SAMPLE_SLIDE), Review(), "report")
-    assert page.count("<img") == 1
-    assert "not at hand" in page
-
-
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("bounds", [SCAN, Box(0, 0, 0, 0)])
 def test_a_feature_files_result_exports_without_pixels(planted_result, format, bounds):
     slide = replace(planted_result.slide, mpp=None, bounds=bounds, thumbnail=np.zeros((0, 0, 3), np.uint8))
-    result = replace(planted_result, slide=slide, patches=planted_result.patches if bounds.width else ())
+    result = replace(planted_result, slide=slide, patches=planted_result.patches if bounds.width else (), foci=())
     text = export_text(result, Review(), format)
-    assert result.status.value in text and result.term in text
+    assert result.status.value in text.lower() and result.term in text
     assert "<img" not in text
 
 

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from napari_wsi_trust.annotations.qupath import regions_text
 from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.export.contents import Contents
+from napari_wsi_trust.export.formats import write_export
 from napari_wsi_trust.files import write_text
 from napari_wsi_trust.result.review import Review, SavedReview
 from napari_wsi_trust.slide.readers.formats import fingerprint
-from napari_wsi_trust.slide.slide import Slide
 from napari_wsi_trust.wording import canonical
 
 
@@ -38,8 +38,9 @@ def write_cohort(
         if from_regions:
             term = ""
             region = f"{saved.fingerprint}.geojson"
-            with Slide(saved.slide) as slide:
-                write_text(folder / region, regions_text(saved.review.regions, slide.bounds))
+            write_export(
+                [Contents.of_slide(saved.slide, Review(regions=saved.review.regions))], "qupath", folder / region
+            )
         sheet.writerow([saved.slide, task, term, region, patients.get(saved.fingerprint), saved.mpp])
     write_text(folder / "reviews.csv", text.getvalue())
     return folder / "reviews.csv"
