@@ -1,20 +1,17 @@
 """The cache folder: where its entries lie, what names them, and how tensors are kept in it."""
 
-import functools
 import hashlib
 import weakref
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-import platformdirs
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
 from napari_wsi_trust.encoder.encoder import Encoder
-from napari_wsi_trust.files import atomic
-from napari_wsi_trust.slide.readers.formats import fingerprint
+from napari_wsi_trust.files import atomic, cache_folder
+from napari_wsi_trust.slide.identity import digest_of
 
 # It decides how pixels are read and tissue is found, so it is part of every key.
 RELEASE = version("napari-wsi-trust")
@@ -24,25 +21,12 @@ _weight_digests: weakref.WeakKeyDictionary[Encoder, str] = weakref.WeakKeyDictio
 
 def cache_name(*key: object) -> str:
     """Return a file name that stands for the key."""
-    return hashlib.sha256(repr((RELEASE, key)).encode()).hexdigest()[:32]
+    return digest_of(RELEASE, key)[:32]
 
 
 def cache_path(kind: str, *key: object) -> Path:
     """Return the place of an entry, in a folder that only the user can enter."""
-    return _made_private(platformdirs.user_cache_path("napari-wsi-trust")) / kind / cache_name(*key)
-
-
-@functools.cache
-def _made_private(folder: Path) -> Path:
-    with suppress(OSError):  # Then nothing can be written there either.
-        folder.mkdir(parents=True, exist_ok=True)
-        folder.chmod(0o700)
-    return folder
-
-
-def file_key(path: Path) -> tuple[str, int]:
-    """Identify a file. The fingerprint only samples it, so its time of change counts too."""
-    return fingerprint(path), path.stat().st_mtime_ns
+    return cache_folder() / kind / cache_name(*key)
 
 
 def encoder_key(encoder: Encoder) -> tuple[object, ...]:

@@ -21,8 +21,9 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.features.cache import cache_name, cache_path, file_key, read_tensors, write_tensors
+from napari_wsi_trust.features.cache import cache_name, cache_path, read_tensors, write_tensors
 from napari_wsi_trust.slide.geometry import Box
+from napari_wsi_trust.slide.identity import file_key
 from napari_wsi_trust.slide.slide import Slide
 from napari_wsi_trust.slide.tissue.mask import TissueMask, find_tissue, with_sensitivity
 

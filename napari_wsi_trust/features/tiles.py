@@ -4,7 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -36,6 +36,17 @@ class ReadTile(NamedTuple):
     is_damaged: bool
 
 
+class Describer(Protocol):
+    """Turns the encoder's features into those that are kept."""
+
+    @property
+    def key(self) -> str:
+        """Return all that decides the outcome."""
+
+    def describe(self, squares: Tensor, pixels: Tensor) -> Tensor:
+        """Return [tiles, squares, features], given the encoder's own and the pixels [tiles, y, x, RGB]."""
+
+
 class TileSource:
     """The tiles of one magnification, named by their row-major index in `grid`. Their features live in the store."""
 
@@ -48,6 +59,7 @@ class TileSource:
         grid: Grid,
         squares_per_side: int,
         within: NDArray[np.bool_] | None,
+        describer: Describer | None = None,
     ) -> None:
         """`within` marks the tiles that are tissue to the magnification above, if there is one."""
         self._slide = slide
@@ -67,7 +79,9 @@ class TileSource:
         self.unreadable: set[int] = set()
         self.met_damage = False
         self._leads_down = within is None and squares_per_side > 1
-        self._store = store.tiles(encoder_key(encoder), grid, squares_per_side, mask.mask.shape)
+        self._describer = describer
+        kind = (encoder_key(encoder), grid, squares_per_side, mask.mask.shape)
+        self._store = store.tiles(*kind, describer.key) if describer else store.tiles(*kind)
         #: Tiles with a part that could not be decoded. They stay out of the store, so each analysis meets the damage.
         self._damaged: dict[int, EmbeddedTile] = {}
         self._reading: dict[int, Future[ReadTile | None]] = {}
@@ -107,7 +121,10 @@ class TileSource:
         stored = self._store.get(keys.values())
         found = self._damaged | {tile: stored[key] for tile, key in keys.items() if key in stored}
         if read := self._read_all([tile for tile in keys if tile not in found]):
-            embedding = self.encoder.embed(*_stacked(read), self.squares_per_side)
+            pixels, token_tissue = _stacked(read)
+            embedding = self.encoder.embed(pixels, token_tissue, self.squares_per_side)
+            if self._describer:
+                embedding = embedding._replace(squares=self._describer.describe(embedding.squares, pixels))
             for (tile, each), squares, reach in zip(read.items(), *embedding, strict=True):
                 found[tile] = EmbeddedTile(squares, reach, each.sharpness, each.other_stain_share)
             self._damaged |= {tile: found[tile] for tile, each in read.items() if each.is_damaged}

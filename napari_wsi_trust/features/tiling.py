@@ -1,20 +1,23 @@
 """A slide's tissue, cut into tiles at each magnification of a ladder."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import shapely
 from PIL import Image
+from scipy import ndimage
 
 from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import ScaleError, TrustError
 from napari_wsi_trust.features.store import SlideStore
-from napari_wsi_trust.features.tiles import TileSource
+from napari_wsi_trust.features.tiles import Describer, TileSource
 from napari_wsi_trust.model.ladder import Ladder, LadderSetting
+from napari_wsi_trust.result.areas import outline_of
 from napari_wsi_trust.result.types import SlideRecord
 from napari_wsi_trust.slide.geometry import Grid
-from napari_wsi_trust.slide.readers.formats import fingerprint
+from napari_wsi_trust.slide.identity import quick_fingerprint
 from napari_wsi_trust.slide.scale import magnification_label
 from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope, inside
 from napari_wsi_trust.slide.slide import Slide
@@ -50,9 +53,9 @@ class Tiling:
                 f"{slide.path.name} is too coarse at {mpp:.3g} µm/px; check the scale, "
                 f"or use a scan at {magnification_label(self.ladder.mpps[-1])} or finer."
             )
-        store = SlideStore(slide)
-        usual = store.tissue(mpp)
-        found = store.tissue(mpp, scope.sensitivity)
+        self._store = SlideStore(slide)
+        usual = self._store.tissue(mpp)
+        found = self._store.tissue(mpp, scope.sensitivity)
         self.scope = scope
         self.mask = scope.applied_to(found)
         # A lower sensitivity leaves tissue out as surely as an outline does.
@@ -64,7 +67,7 @@ class Tiling:
         grid = Grid.covering(slide.bounds, spec.field_px * self.ladder.mpps[0] / mpp)
         within = None
         for encoder, squares_per_side in zip(encoders, self.ladder.squares_per_side, strict=True):
-            source = TileSource(slide, store, self.mask, encoder, grid, squares_per_side, within)
+            source = TileSource(slide, self._store, self.mask, encoder, grid, squares_per_side, within)
             self.sources.append(source)
             grid = source.square_grid
             within = source.square_tissue > 0
@@ -77,6 +80,28 @@ class Tiling:
                     "strike out less, or raise the sensitivity."
                 )
             raise TrustError(f"No tissue was found on {slide.path.name}; check that it is the right slide and scale.")
+
+    @property
+    def under_ink_mm2(self) -> float:
+        """Return the area of the tissue that ink hides."""
+        return self.mask.under_ink_mm2(self.mpp)
+
+    @cached_property
+    def widest_ink_um(self) -> float:
+        """Return the diameter of the largest circle that fits into the tissue that ink hides."""
+        if not self.mask.under_ink.any():
+            return 0.0
+        pixel_um = self.mpp * self.mask.box.width / self.mask.mask.shape[1]
+        # Distances run between the centres of pixels, and the edge lies half a pixel nearer.
+        return float(2 * ndimage.distance_transform_edt(np.pad(self.mask.under_ink, 1)).max() - 1) * pixel_um
+
+    def token_sources(self, describer: Describer) -> list[TileSource]:
+        """Return the same tiles as `sources`, with a square for each of the encoder's tokens."""
+        tokens = self.sources[0].encoder.spec.tokens_per_side
+        return [
+            TileSource(self.slide, self._store, self.mask, source.encoder, source.grid, tokens, None, describer)
+            for source in self.sources
+        ]
 
     def undecodable(self) -> TrustError:
         """Return the error for a slide of which nothing can be read."""
@@ -93,7 +118,7 @@ class Tiling:
         shrink = -(-max(self.mask.thumbnail.shape) // STORED_THUMBNAIL_PX)
         return SlideRecord(
             path=self.slide.path.resolve(),
-            fingerprint=fingerprint(self.slide.path),
+            fingerprint=quick_fingerprint(self.slide.path),
             mpp=self.mpp,
             bounds=self.slide.bounds,
             thumbnail=np.asarray(Image.fromarray(self.mask.thumbnail).reduce(shrink)),
@@ -103,6 +128,7 @@ class Tiling:
             scope=self.scope,
             stated_mpp=self.slide.stated_mpp,
             left_out_share=self.left_out_share,
+            under_ink_wkt=outline_of(self.mask.under_ink, self.mask.box).wkt if self.under_ink_mm2 else None,
         )
 
 

@@ -15,10 +15,11 @@ from napari_wsi_trust.analysis.pipeline import load_encoder
 from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import TrustError, explain
-from napari_wsi_trust.features.cache import cache_path, file_key
+from napari_wsi_trust.features.cache import cache_path
 from napari_wsi_trust.model.config import ModelConfig
 from napari_wsi_trust.model.folder import Model, load_model, save_model
 from napari_wsi_trust.model.network import Network
+from napari_wsi_trust.slide.identity import file_key
 from napari_wsi_trust.training.cohort.folds import Part
 from napari_wsi_trust.training.cohort.sample import Kind, Sample
 from napari_wsi_trust.training.examples import TileBatch
