@@ -1,17 +1,17 @@
-"""QuPath's GeoJSON: written in its current dialect, and read in all of them."""
+"""QuPath's GeoJSON: read in all of its dialects."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import shapely
 from shapely import Geometry
 
-from napari_wsi_trust.annotations import contents
-from napari_wsi_trust.result.review import Review
-from napari_wsi_trust.result.types import Result
 from napari_wsi_trust.slide.geometry import Box
-from napari_wsi_trust.slide.regions import Region, collector_paused, line
+from napari_wsi_trust.slide.regions import Region, line
+
+# As `objectType` has them, and as the `id` had them up to QuPath 0.2.
+DETECTION_KINDS = ("detection", "cell", "tile", "pathdetectionobject", "pathcellobject", "pathtileobject")
+ROOT_KINDS = ("root", "pathrootobject")
 
 
 def qupath_origin(bounds: Box, *, uncropped: bool) -> tuple[float, float]:
@@ -25,21 +25,33 @@ def qupath_regions(node: Any) -> Iterator[Region]:
         case {"type": "FeatureCollection", "features": list(members)} | list(members):
             for member in members:
                 yield from qupath_regions(member)
-        case {"type": "Feature", "geometry": geometry}:
-            label = _class_name(node.get("properties"))
-            yield from (Region(part, label) for part in _geometries(geometry))
+        case {"type": "Feature"}:
+            yield from _feature_regions(node)
         case _:
             yield from (Region(part, None) for part in _geometries(node))
 
 
-def _class_name(properties: Any) -> str | None:
-    match properties:
-        case {"classification": {"name": str(name)} | str(name)}:
+def _feature_regions(feature: dict[str, Any]) -> Iterator[Region]:
+    """An object's own regions, then those of the objects below it in QuPath's hierarchy."""
+    properties = dict(feature.get("properties") or {})
+    kind = str(properties.get("objectType") or properties.get("object_type") or feature.get("id")).casefold()
+    if kind not in ROOT_KINDS:
+        label = _class_name(properties.get("classification"))
+        for part in _geometries(feature["geometry"]):
+            yield Region(part, label, is_detection=kind in DETECTION_KINDS)
+    yield from qupath_regions(properties.get("childObjects") or feature.get("childObjects") or [])
+
+
+def _class_name(classification: Any) -> str | None:
+    match classification:
+        case {"name": str(name), "parentClass": parent}:
+            return ": ".join(filter(None, [_class_name(parent), name]))
+        case {"name": str(name)} | str(name):
             return name
-        case {"classification": {"names": list(names)} | list(names)}:
+        case {"names": list(names)} | list(names):
             return ": ".join(names)
-        case {"classification": classification} if classification:
-            raise ValueError("a classification has no name")
+    if classification:
+        raise ValueError("a classification has no name")
     return None
 
 
@@ -67,37 +79,3 @@ def _geometries(geometry: Any) -> list[Geometry]:
 def _polygon(rings: list[Any]) -> Geometry:
     shell, *holes = rings
     return shapely.Polygon(shell, [hole for hole in holes if len(hole) >= 3]) if len(shell) >= 3 else shapely.Polygon()
-
-
-def geojson_text(result: Result, review: Review, *, uncropped: bool = False) -> str:
-    verdict = contents.verdict_facts(result)
-    opinion = contents.review_facts(review)
-    outlines = contents.outlines_of(result, review, qupath_origin(result.slide.bounds, uncropped=uncropped))
-    return _collection(outlines, verdict=verdict, review=opinion)
-
-
-def regions_text(regions: Sequence[Region], bounds: Box) -> str:
-    """Only these regions, on a slide with this scanned area."""
-    return _collection(contents.own_outlines(regions, qupath_origin(bounds, uncropped=False)))
-
-
-def _feature(outline: contents.Outline, geometry: Any, metadata: dict[str, str]) -> dict[str, Any]:
-    properties = {
-        "objectType": "annotation",
-        "name": outline.name,
-        "isLocked": outline.is_suggestion,
-        "measurements": outline.measurements,
-        "metadata": metadata,
-    }
-    if outline.label:
-        properties["classification"] = {"name": outline.label, "color": outline.colour}
-    return {"type": "Feature", "geometry": geometry, "properties": properties}
-
-
-@collector_paused()
-def _collection(outlines: Sequence[contents.Outline], **members: dict[str, str]) -> str:
-    features = [
-        _feature(each, json.loads(geometry), members.get("verdict" if each.is_suggestion else "review", {}))
-        for each, geometry in zip(outlines, shapely.to_geojson([each.geometry for each in outlines]), strict=True)
-    ]
-    return json.dumps({"type": "FeatureCollection", **members, "features": features}, allow_nan=False) + "\n"

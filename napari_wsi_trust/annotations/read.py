@@ -30,28 +30,30 @@ CONTENT_ERRORS = (ValueError, TypeError, LookupError, OverflowError, RuntimeErro
 
 
 @collector_paused()
-def read_regions(path: Path, bounds: Box, *, uncropped: bool = False) -> list[Region]:
+def read_regions(path: str | Path, bounds: Box, *, uncropped: bool = False) -> list[Region]:
     """The file's regions in its own order, made valid, in level-0 pixels of the uncropped slide.
 
     `bounds` is the slide's scanned area, from whose corner QuPath counts unless the image was added `uncropped`.
     Outlines that enclose nothing are left out.
     """
+    path = Path(path)
     suffix = path.suffix.lower()
     if suffix not in ANNOTATION_SUFFIXES:
         raise TrustError(f"{path.name} is not an annotation file that can be read; {EXPORT_ADVICE}.")
     try:
         content = _content(path)
         with np.errstate(invalid="ignore"):  # A coordinate that is NaN is refused below, and needs no warning too.
-            drawn = list(_xml_regions(content) if suffix == ".xml" else qupath_regions(json.loads(content)))
+            is_xml = suffix == ".xml"
+            drawn = list(_xml_regions(content, bounds, path.name) if is_xml else qupath_regions(json.loads(content)))
         geometries = repaired([region.geometry for region in drawn])
     except DefusedXmlException as error:
         raise TrustError(f"{path.name} defines XML entities, which are never expanded; {EXPORT_ADVICE}.") from error
     except (*UNPACKING_ERRORS, *CONTENT_ERRORS) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:200]
         raise TrustError(f"{path.name} cannot be read as annotations ({cause}); {EXPORT_ADVICE}.") from error
-    origin = (0.0, 0.0) if suffix == ".xml" else qupath_origin(bounds, uncropped=uncropped)
+    origin = (0.0, 0.0) if is_xml else qupath_origin(bounds, uncropped=uncropped)
     return [
-        Region(geometry, region.label if (region.label or "").strip() else None)
+        Region(geometry, region.label if (region.label or "").strip() else None, is_detection=region.is_detection)
         for region, geometry in zip(drawn, moved(geometries, origin), strict=True)
         if not geometry.is_empty
     ]
@@ -92,7 +94,7 @@ def _only_geojson(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     return members[0]
 
 
-def _xml_regions(content: bytes) -> Iterator[Region]:
+def _xml_regions(content: bytes, bounds: Box, name: str) -> Iterator[Region]:
     events = ElementTree.iterparse(io.BytesIO(content), ("start", "end"))
     _, root = next(events)
     if root.tag not in XML_READERS:

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import shapely
@@ -17,10 +17,14 @@ FARTHEST_PX = 1e9
 
 @dataclass(frozen=True)
 class Region:
+    """One annotation on a slide."""
+
     #: An area, a line or points, in level-0 pixels of the uncropped slide.
     geometry: Geometry
     #: The class, group or layer as the user wrote it. None if unclassified.
     label: str | None
+    #: Whether QuPath found it, as a cell or a tile, and nobody drew it.
+    is_detection: bool = field(default=False, kw_only=True)
 
     @property
     def is_suggestion(self) -> bool:
@@ -46,11 +50,29 @@ def outline(points: Sequence[Sequence[float]]) -> Geometry:
 
 
 def line(points: Sequence[Sequence[float]]) -> Geometry:
+    """The line through the points, or the points alone if they are too few."""
     return shapely.linestrings(points) if len(points) >= 2 else shapely.MultiPoint(points)
 
 
 def moved(geometries: Sequence[Geometry], by_px: tuple[float, float]) -> list[Geometry]:
+    """The geometries, shifted by (x, y)."""
     return list(shapely.transform(geometries, lambda xy: xy + by_px))
+
+
+def less_exclusions(geometries: Sequence[Geometry], exclusions: Sequence[Geometry]) -> list[Geometry]:
+    """Each geometry with the exclusions cut out. What is drawn inside an exclusion is an island, and stays."""
+    if not exclusions:
+        return list(geometries)
+    tree = shapely.STRtree(exclusions)
+    cut = []
+    for geometry in geometries:
+        holes = [hole for hole in tree.geometries[tree.query(geometry)] if not _is_island(geometry, hole)]
+        cut.append(geometry.difference(shapely.union_all(holes)) if holes else geometry)
+    return cut
+
+
+def _is_island(geometry: Geometry, hole: Geometry) -> bool:
+    return bool(hole.covers(geometry) and not geometry.covers(hole))
 
 
 def repaired(geometries: Sequence[Geometry]) -> list[Geometry]:

@@ -29,9 +29,9 @@ TILE_OVERSAMPLING = 1.8
 class Slide:
     """A whole-slide file, a folder of one DICOM series, or a plain image. Reading is safe from several threads."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._source = open_source(path)
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self._source = open_source(self.path)
         self._to_srgb = srgb_transform(self._source.icc_profile)
         self.width, self.height = self._source.levels[0].size_px
         #: The scanned part of the glass.

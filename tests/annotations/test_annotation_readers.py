@@ -12,7 +12,8 @@ from slides import MARK, SCAN
 from napari_wsi_trust import TrustError
 from napari_wsi_trust.annotations import read
 from napari_wsi_trust.annotations.read import read_regions
-from napari_wsi_trust.export.formats import export_as
+from napari_wsi_trust.export.contents import Contents
+from napari_wsi_trust.export.formats import write_export
 from napari_wsi_trust.result.review import Review
 from napari_wsi_trust.slide.geometry import Box
 
@@ -70,6 +71,12 @@ def load(tmp_path_factory):
         ([feature(None), feature(classification=None)], None),
         ({"type": "GeometryCollection", "geometries": [POLYGON]}, None),
         (POLYGON, None),
+        (
+            feature(classification={"name": "1+", "parentClass": {"name": "B", "parentClass": {"name": "A"}}}),
+            "A: B: 1+",
+        ),
+        ({"type": "Feature", "properties": {"objectType": "root", "childObjects": [feature()]}}, None),
+        (feature(None, childObjects=[feature(None, childObjects=[feature(classification="Tumor")])]), "Tumor"),
     ],
 )
 def test_every_qupath_dialect_gives_the_same_square(load, document, label):
@@ -88,15 +95,17 @@ def test_packed_geojson_reads_like_plain(load, tmp_path):
 def test_only_qupath_counts_from_the_scanned_area(load):
     assert load(POLYGON, SCAN)[0].geometry.bounds[:2] == (SCAN.x + 10, SCAN.y + 20)
     assert load(POLYGON, SCAN, uncropped=True)[0].geometry.bounds[:2] == (10, 20)
-    for document in (asap(SQUARE), imagescope(scope_layer(scope_region(SQUARE)))):
-        assert load(document, SCAN)[0].geometry.bounds[:2] == (10, 20)
+    assert load(asap(SQUARE), SCAN)[0].geometry.bounds[:2] == (10, 20)
 
 
 @pytest.mark.parametrize("uncropped", [False, True])
 def test_our_export_returns_to_its_place_as_suggestions(load, planted_result, tmp_path, uncropped):
-    export_as(planted_result, Review(), "qupath", tmp_path / "a.geojson", uncropped=uncropped)
+    write_export([Contents.of_result(planted_result, Review())], "qupath", tmp_path / "a.geojson", uncropped=uncropped)
     regions = read_regions(tmp_path / "a.geojson", SCAN, uncropped=uncropped)
-    assert regions[0].geometry.intersects(shapely.Polygon(MARK.corners()))
+    assert any(
+        0 < region.geometry.area < 1e6 and region.geometry.intersects(shapely.Polygon(MARK.corners()))
+        for region in regions
+    )
     assert regions[-1].geometry.equals(shapely.Polygon(SCAN.corners()))
     assert all(region.is_suggestion for region in regions)
     assert not any(region.is_suggestion for region in load([POLYGON, feature(classification="Tumor")]))

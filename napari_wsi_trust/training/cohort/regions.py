@@ -1,16 +1,15 @@
 """Annotated regions of a slide as areas of one term each, and as tiles."""
 
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import shapely
 
-from napari_wsi_trust.annotations.read import read_regions
+from napari_wsi_trust.annotations.drawing import read_drawing
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.slide.tissue.mask import TissueMask
-from napari_wsi_trust.wording import canonical
+from napari_wsi_trust.training.progress import say
 
 SMALLEST_TILE_UM = 24
 MOST_TILES = 32
@@ -19,22 +18,14 @@ LEAST_TISSUE_SHARE = 0.25
 
 
 def labelled_areas(path: Path, bounds: Box, mpp: float, default_term: str | None) -> dict[str, shapely.Geometry]:
-    """By term. Where outlines of two terms overlap the smaller one holds, as a focus drawn inside benign tissue."""
-    drawn = [
-        (canonical(region.label) if region.label else default_term, region.geometry)
-        for region in read_regions(path, bounds)
-        # QuPath's classes that end in a star mean "ignore".
-        if not region.is_suggestion and not (region.label or "").endswith("*") and region.geometry.area > 0
-    ]
-    outlines = [(term, geometry) for term, geometry in drawn if term]
-    tree = shapely.STRtree([geometry for _, geometry in outlines])
-    pieces = defaultdict(list)
-    for term, geometry in outlines:
-        nearby = (outlines[index] for index in tree.query(geometry))
-        smaller = [other for name, other in nearby if name != term and other.area <= geometry.area]
-        pieces[term].append(geometry.difference(shapely.union_all(smaller)) if smaller else geometry)
-    scanned = shapely.Polygon(bounds.corners())
-    areas = {term: shapely.disjoint_subset_union_all(parts) & scanned for term, parts in sorted(pieces.items())}
+    """The area of each term in an annotation file, checked to be wide enough to learn from."""
+    drawing = read_drawing(path, bounds)
+    areas = drawing.areas_by_class(default_term)
+    unclassified = sum(not region.label and not default_term for region in drawing.regions if region.geometry.area)
+    if drawing.left_out:
+        say(drawing.left_out)
+    if areas and unclassified:
+        say(f"Left out {unclassified:,} area(s) with no class in {path.name}.")
     if not areas:
         raise TrustError(f"{path.name} has no area with a class; classify its regions, or fill in term.")
     if small := [term for term, area in areas.items() if _is_thin(area, SMALLEST_TILE_UM / mpp)]:
