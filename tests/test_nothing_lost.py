@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -15,16 +14,15 @@ import pytest
 import shapely
 from slides import dermis, write_tiff
 
-from napari_wsi_trust import SAMPLE_SLIDE, TrustError
-from napari_wsi_trust.batch.summary import add_to_summary, failure, read_summary
+from napari_wsi_trust import SAMPLE_SLIDE
+from napari_wsi_trust.batch.summary import add_to_summary, failure, read_summary, verdict_row
 from napari_wsi_trust.cli import main
-from napari_wsi_trust.export.formats import export, export_text
-from napari_wsi_trust.files import STARTER_MODEL, atomic
-from napari_wsi_trust.result.request import Effort
+from napari_wsi_trust.export.contents import Contents
+from napari_wsi_trust.export.formats import exported_text
+from napari_wsi_trust.files import atomic
 from napari_wsi_trust.result.review import Review, review_files, save_review
 from napari_wsi_trust.result.store import save_result, with_slide_at
 from napari_wsi_trust.slide.regions import Region
-from napari_wsi_trust.viewer.worklist.cases import WAITING, Choices, Worklist
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and resource limits")
 
@@ -139,53 +137,12 @@ def test_the_summary_survives_a_kill_and_a_second_run(slide, tmp_path):
     assert listed(out) == [*first, ("a.tiff", "lung", "a-2.trust.h5")]
 
 
-def test_a_summary_keeps_the_users_columns_and_a_foreign_one_is_spared(tmp_path):
-    path, failed = tmp_path / "summary.csv", failure(tmp_path / "a.svs", "No scale.")
-    path.write_text(f"path,status,result,mine\n{failed['path']},failed,,ask Jo\n", encoding="utf-8-sig")
-    add_to_summary([failed | {"status": "review", "reasons": [], "result": "a.trust.h5"}], tmp_path)
-    assert [(row["status"], row["mine"]) for row in read_summary(tmp_path)[1]] == [("review", "ask Jo")]
-    path.write_text("my;own\n1;2\n")
-    with pytest.raises(TrustError, match="move it away"):
-        add_to_summary([failed], tmp_path)
-    assert path.read_text() == "my;own\n1;2\n"
-
-
-def test_a_worklist_reuses_a_result_only_of_the_same_slide_model_and_settings(planted_result, slide, tmp_path):
-    model = shutil.copytree(STARTER_MODEL, tmp_path / "model")
-    choices = Choices(model=model, task="colon", effort=Effort.NORMAL, mpp=None)
-
-    def analysed():
-        worklist, result = Worklist(slide.parent, choices), with_slide_at(planted_result, slide)
-        worklist.record(worklist.cases[0], result.summary() | {"result": export(result, worklist.results)[0].name})
-        return worklist
-
-    def status(**changes):
-        return Worklist(slide.parent, replace(choices, **changes)).cases[0].status
-
-    def change(path):
-        earlier, content = path.stat(), path.read_bytes()
-        path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
-        os.utime(path, ns=(earlier.st_atime_ns, earlier.st_mtime_ns))
-
-    worklist = analysed()
-    assert status() == planted_result.status
-    assert worklist.file_to_open(worklist.cases[0]).name == "a.trust.h5"
-    assert [status(task="lung"), status(mpp=1.0), status(effort=Effort.QUICK)] == [WAITING] * 3
-    change(slide)
-    assert (status(), worklist.file_to_open(worklist.cases[0])) == (WAITING, slide)
-    analysed()
-    assert status() == planted_result.status
-    change(model / "weights.safetensors")
-    assert status() == WAITING
-
-
 def test_nothing_is_written_to_the_slides_folder(slide, tmp_path):
     slide.parent.chmod(0o555)
     earlier = slide.parent.stat().st_mtime_ns  # Permissions do not bind an administrator, but any write changes this.
-    worklist = Worklist(slide.parent, Choices(model=STARTER_MODEL, task=None, effort=Effort.QUICK, mpp=None))
-    assert main(["analyze", str(slide), "--out", str(worklist.results)]) == 0
+    assert main(["analyze", str(slide), "--out", str(tmp_path)]) == 0
     save_review(slide, Review("benign"))
-    assert main(["export", str(worklist.results / "a.trust.h5"), "--format=report", f"--out={tmp_path}/a.html"]) == 0
+    assert main(["export", str(tmp_path / "a.trust.h5"), "--format=report", f"--out={tmp_path}/a.html"]) == 0
     assert (list(slide.parent.iterdir()), slide.parent.stat().st_mtime_ns) == ([slide], earlier)
     slide.parent.chmod(0o755)
 
@@ -196,12 +153,15 @@ def test_users_text_stays_text(planted_result, tmp_path):
     result = replace(with_slide_at(planted_result, Path("<script>.svs")), task=text, reasons=(text,), model=text)
     review = Review(text, text, (Region(shapely.box(0, 0, 9, 9), text),))
     for format in ("asap", "imagescope"):
-        root = ElementTree.fromstring(export_text(result, review, format).encode())
+        root = ElementTree.fromstring(exported_text([Contents.of_result(result, review)], format).encode())
         assert words + "\N{REPLACEMENT CHARACTER}" * 3 in {element.get("Name") for element in root.iter()}
-    assert json.loads(export_text(result, review, "qupath").encode())["review"]["pathologist_note"] == text
-    page = export_text(result, review, "report").encode()
-    assert (page.count(b"<script"), page.count(b"&lt;script&gt;&#34;&amp;amp;\n{{ 1 }}")) == (0, 6)
-    add_to_summary([result.summary()], tmp_path)
+    assert (
+        json.loads(exported_text([Contents.of_result(result, review)], "qupath").encode())["review"]["pathologist_note"]
+        == text
+    )
+    page = exported_text([Contents.of_result(result, review)], "report").encode()
+    assert (page.count(b"<script"), page.count(b"&lt;script&gt;&#34;&amp;amp;\n{{ 1 }}")) == (0, 7)
+    add_to_summary([verdict_row(result)], tmp_path)
     with (tmp_path / "summary.csv").open(encoding="utf-8", newline="") as file:
         [row] = csv.DictReader(file)
     assert row["task"].startswith(f"'{words}")

@@ -58,7 +58,10 @@ class _Ticket(Generic[Made]):
 def run_on_cluster(
     jobs: Sequence[Job[Made]], address: str, written_in: Path | None
 ) -> Generator[tuple[Job[Made], Made | TrustError], None, None]:
-    """Closing the iterator withdraws what has not started. `written_in` is a folder that workers must share."""
+    """Yield each job with its outcome. Closing the iterator withdraws what has not started.
+
+    `written_in` is a folder that the workers must share.
+    """
     for name in ("distributed", "distributed.client"):
         logging.getLogger(name).setLevel(logging.CRITICAL)  # What goes wrong is said here, in one sentence.
     with ExitStack() as stack:

@@ -18,6 +18,7 @@ class SetupError(TrustError):
 
 @contextmanager
 def setting_up() -> Iterator[None]:
+    """Blame a failure inside on the process, and not on the input at hand."""
     try:
         yield
     except Exception as error:
@@ -26,12 +27,13 @@ def setting_up() -> Iterator[None]:
 
 @dataclass(frozen=True, eq=False)
 class Job(Generic[Made]):
-    """For a cluster, `work` must be picklable, hold only absolute paths, and be safe to do twice."""
+    """One input's work. For a cluster, `work` must be picklable, hold only absolute paths, and be safe to do twice."""
 
     path: Path
     work: Callable[[], Made]
 
     def attempt(self) -> Made | TrustError:
+        """Return what the work made, or why it failed."""
         try:
             return self.work()
         except Exception as error:

@@ -10,7 +10,7 @@ from napari_wsi_trust.errors import TrustError
 def run_jobs(
     jobs: Sequence[Job[Made]], scheduler: str | None, written_in: Path | None
 ) -> Generator[tuple[Job[Made], Made | TrustError], None, None]:
-    """Each job with what it made, or why it failed: in order here, or as they finish on the scheduler's workers."""
+    """Yield each job with what it made or why it failed: in order here, or as they finish on a cluster."""
     if scheduler is None:
         return ((job, job.attempt()) for job in jobs)
     try:

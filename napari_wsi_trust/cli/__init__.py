@@ -21,11 +21,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
+def run_command(argv: Sequence[str] | None) -> int:
+    """Run one command, and return its exit status. A failure is raised."""
     options = _parser().parse_args(argv)
+    return int(options.run(options))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status. A failure is one sentence on standard error."""
     try:
-        return int(options.run(options))
+        return run_command(argv)
     except KeyboardInterrupt:
         return 130
     except Exception as error:

@@ -1,14 +1,13 @@
 """Options that several commands share."""
 
 import argparse
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 from collections.abc import Callable
-from pathlib import Path
-
-from napari_wsi_trust.files import require_writable
 
 
 def at_least(least: int) -> Callable[[str], int]:
+    """Return the type of an option that is a whole number."""
+
     def whole_number(text: str) -> int:
         if not text.isdecimal() or int(text) < least:
             raise argparse.ArgumentTypeError(f"give a whole number of at least {least}")
@@ -18,6 +17,7 @@ def at_least(least: int) -> Callable[[str], int]:
 
 
 def error_rate(text: str) -> float:
+    """Read a share, given as 0.05 or as 5%."""
     rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     if not 0 <= rate < 0.5:
         raise argparse.ArgumentTypeError("give a share under a half, such as 0.05 or 5%")
@@ -31,23 +31,23 @@ def _address(text: str) -> str:
 
 
 def add_mpp_option(command: ArgumentParser) -> None:
+    """Add `--mpp`."""
     command.add_argument("--mpp", type=float, help="µm per pixel, in place of what the files state")
 
 
 def add_machine_options(command: ArgumentParser) -> None:
+    """Add `--device` and `--scheduler`."""
     command.add_argument("--device", default="auto", help="auto (default), cpu, cuda or mps")
     command.add_argument("--scheduler", type=_address, metavar="ADDRESS", help="use this Dask scheduler's workers")
 
 
-def inputs_of(options: Namespace, *, features: bool) -> list[Path]:
-    """Absolute, since a worker has a working folder of its own."""
-    from napari_wsi_trust.batch.inputs import find_inputs
-
-    return find_inputs([path.absolute() for path in options.inputs], features=features)
-
-
-def require_usable(out: Path) -> None:
-    from napari_wsi_trust.batch.summary import read_summary
-
-    require_writable(out)
-    read_summary(out)
+def add_json_option(command: ArgumentParser) -> None:
+    """Add `--json`, which sets `printing`."""
+    command.add_argument(
+        "--json",
+        dest="printing",
+        action="store_const",
+        const="json",
+        default="words",
+        help="print one line of JSON for each input",
+    )

@@ -22,19 +22,27 @@ from napari_wsi_trust.slide.slide import Slide
 BAND_ROWS = 8
 # Cores fall idle at the end of each batch, and here nobody waits to see one.
 BATCH_TILES = 64
+#: The key of the work, by which a later run can tell that it is done.
+KEY_ATTRIBUTE = "work"
+#: The slide, scales and encoder. A file is replaced only by one that has the same, whatever release wrote it.
+SOURCE_ATTRIBUTE = "made_from"
+
+
+def feature_file_of(slide: Path, folder: Path) -> Path:
+    """Return where a slide's features go. Sheets find them by the slide's name, so there is no second choice."""
+    return folder / f"{stem_of(slide)}.h5"
 
 
 def embed_slide(
-    path: Path, folder: Path, encoder: Encoder, tile_mpp: float, given_mpp: float | None, work: str = ""
+    path: Path, folder: Path, encoder: Encoder, tile_mpp: float, given_mpp: float | None, key: str = ""
 ) -> Path:
-    """Write `<name>.h5`. It states `work`, by which a later run can tell that it is done."""
+    """Write `<name>.h5` in TRIDENT's layout, and return it."""
     spec = encoder.spec
     with Slide(path) as slide:
         mpp = slide.mpp(given_mpp)
-        made_from = f"{fingerprint(path)} {mpp} {tile_mpp} {spec.revision}{spec.first_blocks or ''}"
-        out = folder / f"{stem_of(path)}.h5"
-        # Sheets find features by the slide's name, so a second name would leave them reading the old ones.
-        if out.exists() and stated_in(out, "made_from") != made_from:
+        made_of = f"{fingerprint(path)} {mpp} {tile_mpp} {spec.revision}{spec.first_blocks or ''}"
+        out = feature_file_of(path, folder)
+        if out.exists() and stated_in(out, SOURCE_ATTRIBUTE) != made_of:
             raise TrustError(f"{out} is from another slide, scale or encoder; remove it, or choose another --out.")
         [source] = Tiling(slide, mpp, (tile_mpp,), [encoder]).sources
         tiles = np.flatnonzero(substantial(torch.from_numpy(source.tile_tissue)).numpy()).tolist()
@@ -54,14 +62,15 @@ def embed_slide(
         "level0_width": slide.width,
         "level0_height": slide.height,
         "level0_magnification": MAGNIFICATION_AT_1_MPP / mpp,
-        "made_from": made_from,
-        "work": work,
+        SOURCE_ATTRIBUTE: made_of,
+        KEY_ATTRIBUTE: key,
     }
     write_bag(FeatureBag(kind, features, corners, source.grid.step_px), out, attributes)
     return out
 
 
 def stated_in(path: Path, attribute: str) -> str | None:
+    """Return an attribute of a feature file that `embed_slide` wrote, or None."""
     with suppress(OSError, KeyError), path.open("rb") as stream, h5py.File(stream) as file:
         return str(file["coords"].attrs[attribute])
     return None

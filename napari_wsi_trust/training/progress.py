@@ -1,12 +1,13 @@
 """Telling the user how far a long job is: on the terminal, or as records to whoever listens."""
 
+import json
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import asdict, dataclass
+from typing import TypeVar, get_args
 
 from tqdm import tqdm
 
@@ -34,9 +35,36 @@ class Count:
     total: int
 
 
+@dataclass(frozen=True)
+class Output:
+    """A line that the command printed as its answer."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why the command ended without an answer."""
+
+    text: str
+
+
+Record = Stage | Count | Output | Failure
 Listener = Callable[[Stage | Count], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+def as_line(record: Record) -> str:
+    """Return a record as one line of JSON, for another process."""
+    return json.dumps([type(record).__name__, asdict(record)])
+
+
+def from_line(line: str | bytes) -> Record:
+    """Return the record that `as_line` wrote."""
+    name, values = json.loads(line)
+    record: Record = {kind.__name__: kind for kind in get_args(Record)}[name](**values)
+    return record
 
 
 @contextmanager

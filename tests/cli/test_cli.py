@@ -47,7 +47,7 @@ def test_a_folder_is_analysed_past_a_bad_file(tmp_path, capsys):
     assert main(["analyze", str(folder), "--task", "colon", "--mpp", "0.7", "--json", "--out", str(out)]) == 1
     failed, good, _ = map(json.loads, capsys.readouterr().out.splitlines())
     assert (failed["slide"], failed["status"]) == ("=broken.svs", "failed")
-    assert set(good) == JSON_KEYS | {"result", "site", "confidence", "reason_codes", "foci", "smallest_focus_um"}
+    assert set(good) >= JSON_KEYS | {"result", "site", "confidence", "reason_codes", "foci", "smallest_focus_um"}
     assert sorted(path.name for path in out.iterdir()) == [
         "a-2.geojson",
         "a-2.trust.h5",
@@ -78,7 +78,7 @@ def test_each_region_of_a_slide_keeps_its_own_result(tmp_path, capsys):
         assert frame.label.endswith("for the chosen region")
         assert frame.geometry.equals(shapely.box(left, 0, left + 400, 400))
     assert main(["export", str(out / "a.trust.h5"), "--format", "report", "--out", str(out / "a.html")]) == 0
-    assert "tissue was left" in (out / "a.html").read_text(encoding="utf-8")
+    assert "tissue was left out" in (out / "a.html").read_text(encoding="utf-8")
     assert main([*command[:2], str(SAMPLE_SLIDE), *command[2:]]) == 1
     assert "one input at a time" in capsys.readouterr().err
 

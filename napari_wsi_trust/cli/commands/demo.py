@@ -18,7 +18,7 @@ def add_arguments(command: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from napari_wsi_trust.batch.analyzing import Analyses, in_words
+    from napari_wsi_trust.batch.analyzing import analyze_one, in_words
     from napari_wsi_trust.export.formats import export
     from napari_wsi_trust.result.request import AnalysisRequest
 
@@ -26,7 +26,7 @@ def run(options: Namespace) -> int:
         return open_window(SAMPLE_SLIDE, analyze=True)
     from napari_wsi_trust.export.picture import write_picture
 
-    result = Analyses(AnalysisRequest()).analyze(SAMPLE_SLIDE)
+    result = analyze_one(SAMPLE_SLIDE, AnalysisRequest())
     print(in_words(result))
     print("The sample is skin with a benign naevus, which is none of the starter model's organs.")
     result_path, geojson_path = export(result, options.out)

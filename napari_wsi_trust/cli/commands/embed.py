@@ -1,38 +1,41 @@
-"""Write a feature for every tile of tissue."""
+"""Write a feature for every tile of tissue, in TRIDENT's layout, which STAMP and CLAM cannot read."""
 
 from argparse import ArgumentParser, Namespace
-from contextlib import closing
 from pathlib import Path
 
-from napari_wsi_trust.cli.options import add_machine_options, add_mpp_option, inputs_of, require_usable
-from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.api.arguments import inputs_in
+from napari_wsi_trust.api.slides import EMBED_ENCODER, EMBED_TILE_MPP
+from napari_wsi_trust.cli.options import add_machine_options, add_mpp_option
 
 
 def add_arguments(command: ArgumentParser) -> None:
-    command.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="a slide, an image or a folder of them")
-    command.add_argument("--out", type=Path, required=True, metavar="DIR")
-    command.add_argument("--tile-mpp", default="0.5", metavar="X", help="µm per pixel of a tile (default: %(default)s)")
-    command.add_argument("--encoder", default="dinov2", metavar="E", help="a preset, a timm name or a folder")
+    """Add the inputs, the tiles' scale and the encoder."""
+    add = command.add_argument
+    add("inputs", type=Path, nargs="+", metavar="INPUT", help="a slide, an image or a folder of them")
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--tile-mpp", type=scale, default=EMBED_TILE_MPP, metavar="X", help="µm/px of a tile (default: %(default)s)")
+    add("--encoder", default=EMBED_ENCODER, metavar="E", help="a preset, a timm name or a folder")
     add_mpp_option(command)
     add_machine_options(command)
 
 
 def run(options: Namespace) -> int:
-    from napari_wsi_trust.batch.embedding import embedding_rounds
-    from napari_wsi_trust.batch.progress import Report
-    from napari_wsi_trust.batch.run import run_jobs
-    from napari_wsi_trust.encoder.backbone import resolve_encoder
-    from napari_wsi_trust.model.ladder import parse_ladder
+    """Embed each input, and return 1 if any failed."""
+    from napari_wsi_trust.batch.embedding import embed_many
 
-    tile_mpps = parse_ladder(options.tile_mpp.replace(",", "."))
-    if tile_mpps == "thumbnail":
-        raise TrustError("--tile-mpp is a scale in µm per pixel, such as 0.5.")
-    require_usable(options.out)
-    inputs = inputs_of(options, features=False)
-    out = options.out.absolute()
-    spec = resolve_encoder(options.encoder)
-    with Report(inputs, out) as report:
-        for jobs in embedding_rounds(inputs, out, spec, tile_mpps[0], options.mpp, options.device):
-            with closing(run_jobs(jobs, options.scheduler, out)) as outcomes:
-                report.add(outcomes)
-    return report.exit_status
+    batch = embed_many(
+        inputs_in(options.inputs, features=False),
+        options.out.absolute(),
+        encoder=options.encoder,
+        tile_mpp=options.tile_mpp,
+        mpp=options.mpp,
+        device=options.device,
+        printing="words",
+        scheduler=options.scheduler,
+    )
+    return batch.exit_status
+
+
+def scale(text: str) -> float:
+    """Read a number with a decimal point or comma."""
+    return float(text.replace(",", "."))

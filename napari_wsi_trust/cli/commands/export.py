@@ -1,33 +1,33 @@
-"""Write a saved result in another format."""
+"""Write a saved result in another format, or several as the report of one case."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.files import write_text
+from napari_wsi_trust.api import export
+from napari_wsi_trust.export.formats import FORMATS
 
 
 def add_arguments(command: ArgumentParser) -> None:
-    command.add_argument("result", type=Path, metavar="RESULT", help="a .trust.h5 file")
-    command.add_argument("--format", choices=["qupath", "asap", "imagescope", "report"], required=True)
-    command.add_argument("--out", type=Path, required=True, metavar="FILE")
-    command.add_argument("--uncropped", action="store_true", help="for an image added to QuPath with --no-crop")
-    command.add_argument("--overwrite", action="store_true", help="replace FILE even if it holds something else")
+    """Add the results, the format and its options."""
+    add = command.add_argument
+    add("results", type=Path, nargs="+", metavar="RESULT", help="a .trust.h5 file, or a slide for your own work alone")
+    add("--format", choices=FORMATS, required=True)
+    add("--out", type=Path, required=True, metavar="FILE")
+    add("--uncropped", action="store_true", help="for an image added to QuPath with --no-crop")
+    add("--case", default="", metavar="NAME", help="the report's title")
+    add("--author", default="", metavar="NAME", help="whose report it is")
+    add("--overwrite", action="store_true", help="replace FILE even if it holds something else")
 
 
 def run(options: Namespace) -> int:
-    from napari_wsi_trust.export.formats import FORMATS, export_text
-    from napari_wsi_trust.result.review import review_by_fingerprint
-    from napari_wsi_trust.result.store import load_result
-
-    out = options.out
-    chosen = FORMATS[options.format]
-    if out.suffix.lower() not in (chosen.suffix, *chosen.other_suffixes):
-        raise TrustError(f"{out.name} is no name for {chosen.label}; end it in {chosen.suffix}.")
-    result = load_result(options.result)
-    review = review_by_fingerprint(result.slide.fingerprint)
-    text = export_text(result, review, options.format, uncropped=options.uncropped)
-    if not options.overwrite and out.is_file() and out.read_bytes() not in (b"", text.encode()):
-        raise TrustError(f"{out} already exists and holds something else; choose another name, or add --overwrite.")
-    write_text(out, text)
+    """Write the file."""
+    export(
+        options.results,
+        options.out,
+        format=options.format,
+        uncropped=options.uncropped,
+        case=options.case,
+        author=options.author,
+        overwrite=options.overwrite,
+    )
     return 0

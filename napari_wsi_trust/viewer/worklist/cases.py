@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from napari_wsi_trust.batch.summary import SUMMARY_COLUMNS, failure, summary_row, write_table
+from napari_wsi_trust.batch.summary import SUMMARY_COLUMNS, failure, write_table
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import data_folder, write_text
 from napari_wsi_trust.result.request import Effort
@@ -52,7 +52,7 @@ class Case:
 
     @property
     def probability(self) -> float | None:
-        return summary_row(self.summary)["probability"] or None
+        return self.summary.get("confidence")
 
     def identify(self) -> None:
         with suppress(TrustError, OSError):  # A slide that cannot be read has no review.
@@ -108,7 +108,7 @@ class Worklist:
         for case in cases:
             self._forget_if_changed(case)
             review = case.review()
-            row = summary_row(case.summary) | {"slide": self.name_of(case), "status": case.status}
+            row = case.summary | {"slide": self.name_of(case), "status": case.status}
             rows.append(row | {"pathologist_term": review.term or "", "pathologist_note": review.note})
         columns = [column for column in SUMMARY_COLUMNS if column not in ("result", "path", "region")]
         write_table([*columns, "pathologist_term", "pathologist_note"], rows, path)

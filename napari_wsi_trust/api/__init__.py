@@ -1,0 +1,6 @@
+"""The Python API: a verb for each command. Each imports what it needs when it is called, and torch no sooner."""
+
+from napari_wsi_trust.api.models import evaluate, train
+from napari_wsi_trust.api.slides import analyze, embed, export, load_result
+
+__all__ = ["analyze", "embed", "evaluate", "export", "load_result", "train"]
