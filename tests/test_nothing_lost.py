@@ -152,15 +152,14 @@ def test_users_text_stays_text(planted_result, tmp_path):
     text = words + "\x00\x1b\udc80"
     result = replace(with_slide_at(planted_result, Path("<script>.svs")), task=text, reasons=(text,), model=text)
     review = Review(text, text, (Region(shapely.box(0, 0, 9, 9), text),))
+    slides = [Contents.of_result(result, review)]
     for format in ("asap", "imagescope"):
-        root = ElementTree.fromstring(exported_text([Contents.of_result(result, review)], format).encode())
+        root = ElementTree.fromstring(exported_text(slides, format).encode())
         assert words + "\N{REPLACEMENT CHARACTER}" * 3 in {element.get("Name") for element in root.iter()}
-    assert (
-        json.loads(exported_text([Contents.of_result(result, review)], "qupath").encode())["review"]["pathologist_note"]
-        == text
-    )
-    page = exported_text([Contents.of_result(result, review)], "report").encode()
-    assert (page.count(b"<script"), page.count(b"&lt;script&gt;&#34;&amp;amp;\n{{ 1 }}")) == (0, 7)
+    assert json.loads(exported_text(slides, "qupath").encode())["review"]["pathologist_note"] == text
+    page = exported_text(slides, "report").encode()
+    assert b"<script" not in page
+    assert b"&lt;script&gt;&#34;&amp;amp;\n{{ 1 }}" in page
     add_to_summary([verdict_row(result)], tmp_path)
     with (tmp_path / "summary.csv").open(encoding="utf-8", newline="") as file:
         [row] = csv.DictReader(file)

@@ -1,5 +1,6 @@
 """The outlines that are exported to other programs, whatever their format."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 from shapely import Geometry
 
-from napari_wsi_trust.annotations.shapes import area_of, parts_of, snapped
+from napari_wsi_trust.annotations.shapes import parts_of, snapped
 from napari_wsi_trust.export.contents import Contents, Outline, suggestion, verdict_title
 from napari_wsi_trust.export.sentences import extent_of, shown_foci
+from napari_wsi_trust.result.areas import NO_CLASS, ClassMap, outline_of
 from napari_wsi_trust.result.maps import (
     FOCUS_COLOURS,
     HIGH_UNCERTAINTY,
@@ -117,31 +119,32 @@ def _areas(result: Result) -> Iterator[Outline]:
     if slide.mpp is None or not offers_terms(result):
         return
     analysed = analysed_area(result)
-    is_left = _tissue_within_its_area(slide, slide.mpp)
-    kinds = [*term_colours(result).items(), ("high uncertainty", UNCERTAIN_COLOUR)]
+    tissue = _tissue_within_its_area(slide, slide.mpp)
+    colours = term_colours(result) | {"high uncertainty": UNCERTAIN_COLOUR}
     for magnification in reversed(result.magnifications):
         uncertainty = magnification.uncertainty_map
-        kind_map = np.where(uncertainty >= HIGH_UNCERTAINTY, len(kinds) - 1, magnification.belief_map.argmax(-1))
-        kind_map[np.isnan(uncertainty)] = -1
+        classes = np.where(uncertainty >= HIGH_UNCERTAINTY, len(colours) - 1, magnification.belief_map.argmax(-1))
+        classes[np.isnan(uncertainty)] = NO_CLASS
         parts = slide.tissue_grid.rows // magnification.grid.rows
-        kind_map = kind_map.repeat(parts, axis=0).repeat(parts, axis=1)
-        for index, (kind, colour) in enumerate(kinds):
-            area = area_of(is_left & (kind_map == index), slide.tissue_grid).intersection(analysed)
+        classes = classes.repeat(parts, axis=0).repeat(parts, axis=1)
+        class_map = ClassMap(slide.tissue_grid, slide.mpp, list(colours), classes, tissue)
+        for kind, area_mm2 in class_map.areas_mm2().items():
+            area = _only_area(class_map.outline(kind).intersection(analysed))
             text = f"{kind} at {magnification.label} (slide status {result.status})"
-            figures = {AREA: area.area * (slide.mpp / 1000) ** 2}
-            yield Outline(_only_area(area), suggestion(text), f"Area of {text}", colour, figures)
-        is_left &= kind_map < 0
+            yield Outline(area, suggestion(text), f"Area of {text}", colours[kind], {AREA: area_mm2})
+        tissue = tissue & (classes == NO_CLASS)
 
 
 def _tissue_within_its_area(slide: SlideRecord, mpp: float) -> NDArray[np.bool_]:
     """The grid rounds the tissue's edge outward, so its most exposed squares go until it covers no more than that."""
     tissue = slide.tissue.copy()
-    square_mm2 = (slide.tissue_grid.step_px * mpp / 1000) ** 2
-    excess = np.count_nonzero(tissue) - int(slide.tissue_mm2 / square_mm2) if slide.tissue_mm2 else 0
+    step_px = slide.tissue_grid.step_px
+    covered = max(np.count_nonzero(tissue), outline_of(tissue, slide.tissue_grid.extent).area / step_px**2)
+    excess = covered - slide.tissue_mm2 / (step_px * mpp / 1000) ** 2 if slide.tissue_mm2 else 0
     if excess > 0:
         surroundings = np.asarray(Image.fromarray(tissue).convert("L").filter(ImageFilter.GaussianBlur(2)))
         squares = np.flatnonzero(tissue)
-        tissue.flat[squares[np.argsort(surroundings.flat[squares], kind="stable")[:excess]]] = False
+        tissue.flat[squares[np.argsort(surroundings.flat[squares], kind="stable")[: math.ceil(excess)]]] = False
     return tissue
 
 

@@ -96,7 +96,7 @@ def test_each_region_of_a_slide_keeps_its_own_result(tmp_path, capsys):
         (["glass.tiff", "--task", "brain"], "no task 'brain'; choose 'colon', 'lung', 'lymph node' or 'oral mucosa'"),
         (["glass.tiff", "--model", "bare"], "is not a model"),
         (["glass.tiff", "--device", "abacus"], "not available"),
-        (["glass.tiff", "--out", "notes.svs"], "Cannot use notes.svs"),
+        (["glass.tiff", "--out", "notes.svs"], "check its path, access and disk space"),
     ],
 )
 def test_bad_input_gets_one_sentence(tmp_path, monkeypatch, capsys, arguments, words):

@@ -194,7 +194,8 @@ def test_each_square_is_outlined_by_the_finest_magnification_that_saw_it(planted
         f"{second} at 2.5x": box(300, 0, 400, 300),
     }
     for words, area in expected.items():
-        assert covered(regions, words).equals(shapely.affinity.translate(area, SCAN.x, SCAN.y))
+        drawn = shapely.affinity.translate(covered(regions, words), -SCAN.x, -SCAN.y)
+        assert drawn.hausdorff_distance(area) < 18  # Corners are cut by half a square of the tissue's grid.
     assert covered(regions, f"{second} at 10x").is_empty
 
 
