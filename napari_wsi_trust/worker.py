@@ -122,8 +122,11 @@ def main() -> None:
         pipe.flush()
 
     # Before listening: on Windows, loading a library can hang while another thread waits on standard input.
-    import napari_wsi_trust.analysis.pipeline  # noqa: F401
+    import napari_wsi_trust.analysis.pipeline
     from napari_wsi_trust.encoder.devices import find_devices
+
+    if sys.platform == "win32":
+        import napari_wsi_trust.encoder.timm_format  # noqa: F401
 
     send(Devices(*find_devices()))
     worker = Worker(send)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from napari_wsi_trust.encoder.spec import EncoderRecipe, EncoderSpec
+from napari_wsi_trust.encoder.spec import TRANSFORMERS_VIT, EncoderRecipe, EncoderSpec
 
 _HALF = {"mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)}
 _LUNIT = {"mean": (0.70322989, 0.53606487, 0.66096631), "std": (0.21716536, 0.26081574, 0.20723464)}
@@ -40,6 +40,9 @@ _OTHERS: dict[str, tuple[str, str, dict[str, Any]]] = {
         "swin_tiny_patch4_window7_224",
         {"has_conv_stem": True},
     ),
+    "phikon": ("owkin/phikon", TRANSFORMERS_VIT, {}),
+    "phikon-v2": ("owkin/phikon-v2", TRANSFORMERS_VIT, {}),
+    "midnight": ("kaiko-ai/midnight", TRANSFORMERS_VIT, _HALF),
     "uni": ("MahmoodLab/UNI", "vit_large_patch16_224", {"options": _LAYER_SCALE}),
     "uni2-h": ("MahmoodLab/UNI2-h", "vit_giant_patch14_224", {"options": _LAYER_SCALE | _UNI2, "has_swiglu": True}),
     "virchow2": (
@@ -71,6 +74,8 @@ PRESETS: dict[str, EncoderRecipe] = {spec.name: spec for spec in (DINOV2, DINOV2
 
 # TRIDENT's and STAMP's names for presets. TRIDENT's ctranspath and Lunit are other weights or another normalisation.
 PRESET_OF_EXTRACTOR = {
+    "phikon": "phikon",
+    "phikon_v2": "phikon-v2",
     "uni_v1": "uni",
     "uni": "uni",
     "uni_v2": "uni2-h",

@@ -7,6 +7,8 @@ from pydantic import Field, JsonValue
 from napari_wsi_trust.stored import Stored
 
 Colour = tuple[float, float, float]
+#: The architecture of checkpoints in the Transformers format. Any other is timm's.
+TRANSFORMERS_VIT = "transformers_vit"
 
 
 class EncoderRecipe(Stored):
@@ -16,7 +18,7 @@ class EncoderRecipe(Stored):
     #: A Hugging Face Hub id, or the absolute path of a folder.
     source: str
     architecture: str = Field(pattern=r"^\w+$")
-    #: For `timm.create_model`.
+    #: For `timm.create_model`, or the fields of a `VitShape`.
     options: dict[str, JsonValue] = Field(default_factory=dict)
     has_swiglu: bool = False
     has_conv_stem: bool = False

@@ -48,6 +48,30 @@ def test_batches_shrink_to_fit_the_memory_and_stay_so(encoder, inputs, error):
     assert sizes == [5, 2, 2, 1, 2, 2, 1]
 
 
+@pytest.mark.parametrize("rolls_out", [False, True])
+def test_fine_tuning_gets_the_same_gradients_when_memory_runs_out_in_either_pass(encoder, inputs, rolls_out):
+    encoder = encoder.variant({}, rolls_out=rolls_out)
+
+    def gradients():
+        tuning = {name: weight.requires_grad_() for name, weight in encoder.last_blocks(1).items()}
+        squares, reach = encoder.forward(*inputs, tuning)
+        loss = (torch.arange(5.0) @ (squares.sin().mean(-1) + reach.square())).sum()
+        fail_over(encoder, 1 if encoder.recomputes else 5, OUT_OF_MEMORY[0])
+        return torch.autograd.grad(loss, list(tuning.values()))
+
+    expected = gradients()
+    encoder.recomputes = True
+    sizes = fail_over(encoder, 2, OUT_OF_MEMORY[0])
+    torch.testing.assert_close(gradients(), expected, atol=1e-4, rtol=1e-3)
+    assert sizes == [5, 2, 2, 1, 2, 1, 1, 1, 1, 1]
+
+
+def test_an_encoder_too_large_for_the_device_is_explained(monkeypatch):
+    monkeypatch.setattr(torch.nn.Module, "to", mock.Mock(side_effect=OUT_OF_MEMORY[0]))
+    with pytest.raises(TrustError, match=r"out of memory.*choose the CPU"):
+        Encoder(DINOV2, "cpu", exact=True)
+
+
 def test_no_room_for_one_tile_is_explained(encoder, inputs):
     fail_over(encoder, 0, OUT_OF_MEMORY[0])
     with pytest.raises(TrustError, match=r"out of memory.*choose the CPU"):

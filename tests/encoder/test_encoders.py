@@ -1,6 +1,8 @@
 """Presets and folders, on random weights. None of these gives a verdict."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -10,6 +12,7 @@ from napari_wsi_trust import TrustError
 from napari_wsi_trust.encoder import backbone
 from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.encoder.presets import PRESETS, preset_of
+from napari_wsi_trust.encoder.spec import TRANSFORMERS_VIT
 from napari_wsi_trust.nn.trusted.pooling import area_pooled
 
 # Tokens a side, a token's width, a tile's width.
@@ -32,7 +35,7 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("name", [name for name in PRESETS if PRESETS[name].architecture != TRANSFORMERS_VIT])
 def test_each_preset_has_its_published_shape(name):
     assert backbone.shapes(PRESETS[name]) == SHAPES[name]
 
@@ -47,7 +50,8 @@ def saved(folder, recipe, change=lambda weights: weights):
 @pytest.mark.parametrize("name", ["vit-s32", "ctranspath", "gigapath-flash"])
 def test_a_preset_loads_its_weights_and_gives_squares_and_whole_tiles(tmp_path, monkeypatch, name):
     monkeypatch.setitem(PRESETS, name, PRESETS[name].model_copy(update={"source": saved(tmp_path, PRESETS[name])}))
-    encoder, (tokens, token_width, tile_width) = Encoder(backbone.resolve_encoder(name), "cpu"), SHAPES[name]
+    encoder = Encoder(backbone.resolve_encoder(name), "cpu", exact=True)
+    tokens, token_width, tile_width = SHAPES[name]
     inputs = torch.randint(256, (2, *[encoder.spec.field_px] * 2, 3), dtype=torch.uint8), torch.ones(2, tokens, tokens)
     assert encoder.embed(*inputs, 4).squares.shape == (2, 16, token_width)
     assert encoder.embed(*inputs, 1).squares.shape == (2, 1, tile_width)
@@ -75,6 +79,20 @@ def test_a_size_that_only_the_pretrained_configuration_states_is_used(tmp_path):
 @pytest.mark.parametrize("width", [1280, 2560])
 def test_the_width_tells_which_virchow2_another_tool_means(width):
     assert SHAPES[preset_of("virchow2", width)][-1] == width
+
+
+def test_the_default_encoder_gives_the_tokens_that_timm_gives():
+    pixels = torch.randn(1, 3, 224, 224, generator=torch.Generator().manual_seed(0))
+    ours = backbone.load(PRESETS["dinov2-middle"])
+    timms = backbone.load(PRESETS["dinov2-middle"].model_copy(update={"name": "any other"}))
+    assert type(ours) is not type(timms)
+    torch.testing.assert_close(ours.forward_features(pixels), timms.forward_features(pixels))
+
+
+def test_an_analysis_with_the_default_encoder_imports_neither_timm_nor_the_compiler():
+    analysis = "import napari_wsi_trust as trust; trust.analyze(trust.SAMPLE_SLIDE, 'colon', quick=True)"
+    check = "import sys; print(*{'timm', 'torch._dynamo'} & set(sys.modules))"
+    assert not subprocess.check_output([sys.executable, "-c", f"{analysis}; {check}"]).strip()
 
 
 def test_an_unknown_name_lists_the_presets():

@@ -11,8 +11,8 @@ from skimage import data
 
 from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.encoder.int8 import linear as int8
+from napari_wsi_trust.encoder.int8.attention import unnormalised_attention
 from napari_wsi_trust.encoder.int8.streams import on_each_core
-from napari_wsi_trust.encoder.int8.vit import unnormalised_attention
 from napari_wsi_trust.encoder.presets import DINOV2, DINOV2_MIDDLE
 
 needs_int8 = pytest.mark.skipif(not int8.is_exact_here(), reason="This CPU has no VNNI instructions.")
@@ -49,10 +49,24 @@ def test_a_tile_does_not_depend_on_the_others_in_its_batch(fast, inputs):
 
 
 @needs_int8
-def test_tuning_and_rollout_leave_the_integers_out(fast):
+def test_rollout_leaves_the_integers_out(fast):
     assert "int8" in fast.variant({}, rolls_out=False).arithmetic
     assert "int8" not in fast.variant({}, rolls_out=True).arithmetic
-    assert "int8" not in fast.variant(fast.last_blocks(1), rolls_out=False).arithmetic
+
+
+@needs_int8
+def test_fine_tuned_blocks_run_in_integers_with_their_own_weights(inputs):
+    frozen = Encoder(DINOV2_MIDDLE, "cpu")
+    before = frozen.embed(*inputs, 4).squares
+    tuned = frozen.last_blocks(1)
+    tuned["blocks.7.mlp.fc2.weight"] *= -4
+    variant = frozen.variant(tuned, rolls_out=False)
+    assert "int8" in variant.arithmetic
+    squares = variant.embed(*inputs, 4).squares.float()
+    expected = Encoder(DINOV2_MIDDLE, "cpu", exact=True).forward(*inputs, 4, tuned).squares
+    assert torch.cosine_similarity(squares, expected, dim=-1).min() > 0.99
+    assert torch.cosine_similarity(squares, before.float(), dim=-1).min() < 0.9
+    assert torch.equal(frozen.embed(*inputs, 4).squares, before)
 
 
 @pytest.mark.parametrize("offset", [0, 200, -200])

@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 LARGEST_CODE = 255
+MIDDLE_CODE = 128
 LARGEST_WEIGHT = 127
 
 
 class Spread(NamedTuple):
-    """Of each channel of a layer's input."""
+    """The statistics of each channel of a layer's input."""
 
     low: Tensor
     high: Tensor
@@ -19,9 +20,22 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, values: Tensor) -> Self:
+        """Measure values [..., channels]."""
         rows = values.flatten(0, -2)
         mean = rows.mean(0)
         return cls(rows.amin(0), rows.amax(0), mean, (rows - mean).square_().mean(0).sqrt())
+
+
+class Measured(NamedTuple):
+    """A linear layer in float32, with the spread of its inputs."""
+
+    weight: Tensor
+    bias: Tensor
+    inputs: Spread
+
+    def scaled(self, gain: Tensor) -> "Measured":
+        """Return the layer whose outputs are multiplied by `gain`."""
+        return Measured(self.weight * gain[:, None], self.bias * gain, self.inputs)
 
 
 class Coding(NamedTuple):
@@ -40,12 +54,15 @@ class Coding(NamedTuple):
         return cls(step, (LARGEST_CODE - (spread.high + spread.low) / step) / 2)
 
     def encode(self, values: Tensor) -> Tensor:
+        """Return the nearest bytes."""
         # Casts truncate, and torch's cast to bytes is several times faster by way of int16.
         codes = torch.addcmul(self.zero + 0.5, values, 1 / self.step).clamp_(0, LARGEST_CODE)
         return codes.to(torch.int16).to(torch.uint8)
 
 
 class Int8Linear:
+    """A linear layer whose inputs and weights are bytes."""
+
     def __init__(self, weight: Tensor, bias: Tensor, coding: Coding, mean: Tensor) -> None:
         """It takes bytes in `coding`. The weights' rounding is made up for at the `mean` input."""
         self.coding = coding
@@ -64,6 +81,27 @@ class Int8Linear:
             codes, 1.0, 0, self._packed, self._scale, self._zeros, self._bias, *coded, *after
         )
         return result
+
+
+class TokenStepLinear:
+    """A linear layer in integers for inputs whose range cannot be foreseen. Each token has a step of its own."""
+
+    def __init__(self, layer: Measured) -> None:
+        # As in `Coding.balanced`, a large channel's error is shared between its bytes and its weights.
+        deviation = layer.inputs.deviation.clamp_min(layer.inputs.deviation.median())
+        sizes = (deviation / layer.weight.norm(dim=0).clamp_min(1e-6)).sqrt().clamp_min(1e-6)
+        self._gain = 1 / sizes
+        self._offset = -layer.inputs.mean / sizes
+        self._bias = layer.bias + layer.weight @ layer.inputs.mean
+        signed = Coding(sizes, torch.tensor(float(MIDDLE_CODE)))
+        self._product = Int8Linear(layer.weight, torch.zeros_like(layer.bias), signed, torch.zeros_like(sizes))
+
+    def __call__(self, values: Tensor) -> Tensor:
+        evened = torch.addcmul(self._offset, values.float(), self._gain)
+        largest = torch.maximum(evened.amax(-1, keepdim=True), -evened.amin(-1, keepdim=True))
+        steps = largest.clamp_min_(1e-20).div_(LARGEST_CODE - MIDDLE_CODE)
+        torch.addcmul(self._product.coding.zero + 0.5, evened, 1 / steps, out=evened)
+        return torch.addcmul(self._bias, self._product(evened.to(torch.int16).to(torch.uint8)), steps)
 
 
 class FloatLinear:

@@ -1,31 +1,23 @@
-"""The default encoder with its blocks in 8-bit integers. It is still a timm network, for inference on a CPU."""
+"""A ViT with some or all parts of its blocks in 8-bit integers, for inference on a CPU."""
 
 import copy
-from collections.abc import Callable
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
-from napari_wsi_trust.encoder.int8.linear import LARGEST_CODE, Coding, Int8Linear, Spread
+from napari_wsi_trust.encoder.backbone import is_vit
+from napari_wsi_trust.encoder.int8.attention import Attention, Layer
+from napari_wsi_trust.encoder.int8.linear import Coding, FloatLinear, Int8Linear, Measured, Spread, TokenStepLinear
+from napari_wsi_trust.encoder.int8.mlp import GeluMlp, SwigluMlp
 
-# Public domain, as the sample is. Changing it changes every feature.
-CALIBRATION_PICTURE = Path(__file__).with_name("calibration.png")
-# A few of an MLP's neurons fire up to thirty times harder than the rest, and would set the step for all.
-OUTLIER_NEURONS = 16
-GELU_MINIMUM = -0.17
-# Over the loudest of the others that the calibration pixels bring out.
-HEADROOM = 1.3
-# Of a softmax's terms. It is well inside the range that bfloat16 and float32 share.
-LARGEST_TOTAL = 1e30
-# The first blocks' scores nearly always exceed it.
+#: Each is either in integers or in floating point.
+PARTS = ("attn.qkv", "attn.proj", "mlp")
+LAYERS = ("attn.qkv", "attn.proj", "mlp.fc1", "mlp.fc2")
+OTHER_WEIGHTS = ("norm1", "norm2", "ls1", "ls2")
+# The first blocks' scores nearly always overflow without a guard.
 SHARP_BLOCKS = 3
-
-Spreads = dict[nn.Module, Spread]
 
 
 class Patches(nn.Module):
@@ -35,7 +27,7 @@ class Patches(nn.Module):
         super().__init__()
         self._side_px = convolution.kernel_size[0]
         self._weight = convolution.weight.permute(0, 2, 3, 1).flatten(1).to(precision)
-        self._bias = convolution.bias.clone()
+        self._bias = 0 if convolution.bias is None else convolution.bias.clone()
 
     def forward(self, tiles: Tensor) -> Tensor:
         rows = tiles.permute(0, 2, 3, 1).to(self._weight.dtype)
@@ -45,82 +37,10 @@ class Patches(nn.Module):
         return tokens
 
 
-class Int8Attention:
-    def __init__(self, block: Any, spreads: Spreads, precision: torch.dtype, *, is_sharp: bool) -> None:
-        self._attend = guarded_attention if is_sharp else unnormalised_attention
-        self._norm = copy.deepcopy(block.norm1)
-        self._heads = block.attn.num_heads
-        self._precision = precision
-        qkv = block.attn.qkv
-        proj = block.attn.proj
-        gain = torch.ones(qkv.out_features)
-        gain[: proj.in_features] = block.attn.scale
-        weight = qkv.weight * gain[:, None]
-        self._qkv = Int8Linear(weight, qkv.bias * gain, Coding.balanced(spreads[qkv], qkv.weight), spreads[qkv].mean)
-        # In integers, this small layer would double the error of the whole network.
-        self._proj_weight = torch.ops.mkldnn._reorder_linear_weight(
-            (proj.weight * block.ls1.gamma[:, None]).to(precision)
-        )
-        self._proj_bias = (proj.bias * block.ls1.gamma).to(precision)
-
-    def __call__(self, tokens: Tensor, first: int | None) -> Tensor:
-        """The update of the `first` tokens, or of all."""
-        qkv = self._qkv(self._qkv.coding.encode(self._norm(tokens)), self._precision)
-        mixed = torch.stack([self._mixed(tile, first) for tile in qkv.unbind()]).flatten(2)
-        update: Tensor = torch.ops.mkldnn._linear_pointwise(mixed, self._proj_weight, self._proj_bias, "none", [], "")
-        return update
-
-    def _mixed(self, qkv: Tensor, first: int | None) -> Tensor:
-        """One tile at a time, whose scores fit the cache."""
-        queries, keys, values = qkv.view(len(qkv), 3, self._heads, -1).permute(1, 2, 0, 3).contiguous().unbind()
-        return self._attend(queries[:, :first], keys, values).transpose(0, 1)
-
-
-def guarded_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """In bfloat16 this is several times faster than torch's fused attention."""
-    return (queries @ keys.mT).softmax(-1) @ values
-
-
-def unnormalised_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """The same, and faster still while the scores need no guard against overflow."""
-    weights = (queries @ keys.mT).exp_()
-    totals = weights.sum(-1, keepdim=True)
-    least, most = map(float, totals.aminmax())
-    if least > 1 / LARGEST_TOTAL and most < LARGEST_TOTAL:
-        return (weights @ values).div_(totals)
-    return guarded_attention(queries, keys, values)
-
-
-class Int8Mlp:
-    def __init__(self, block: Any, spreads: Spreads) -> None:
-        self._norm = copy.deepcopy(block.norm2)
-        fc1 = block.mlp.fc1
-        fc2 = block.mlp.fc2
-        gain = block.ls2.gamma
-        inputs = spreads[fc1]
-        hidden = spreads[fc2]
-        loud, quiet = hidden.high.argsort(descending=True, stable=True).tensor_split([OUTLIER_NEURONS])
-        coding = Coding.balanced(inputs, fc1.weight)
-        self._loud_in, self._quiet_in = (
-            Int8Linear(fc1.weight[neurons], fc1.bias[neurons], coding, inputs.mean) for neurons in (loud, quiet)
-        )
-        weight = fc2.weight * gain[:, None]
-        bias = fc2.bias * gain
-        self._loud_out = weight[:, loud].T.contiguous()
-        step = (HEADROOM * hidden.high[quiet].max() - GELU_MINIMUM) / LARGEST_CODE
-        self._quiet_out = Int8Linear(
-            weight[:, quiet], bias, Coding(step, (-GELU_MINIMUM / step).ceil()), hidden.mean[quiet]
-        )
-
-    def __call__(self, tokens: Tensor) -> Tensor:
-        codes = self._quiet_in.coding.encode(self._norm(tokens))
-        update = self._quiet_out(self._quiet_in(codes, self._quiet_out.coding, gelu=True))
-        update.flatten(0, 1).addmm_(self._loud_in(codes, gelu=True).flatten(0, 1), self._loud_out)
-        return update
-
-
 class Block(nn.Module):
-    def __init__(self, attention: Int8Attention, mlp: Callable[[Tensor], Tensor], first: int | None = None) -> None:
+    """A block that updates the `first` tokens alone, or all."""
+
+    def __init__(self, attention: Attention, mlp: Layer, first: int | None = None) -> None:
         super().__init__()
         self.attention = attention
         self.mlp = mlp
@@ -131,37 +51,73 @@ class Block(nn.Module):
         return tokens.add_(self.mlp(tokens))
 
 
-def calibration_pixels(side_px: int) -> Tensor:
-    """[tiles, y, x, RGB]: skin at three scales, one with glass. They set the range of every layer."""
-    with Image.open(CALIBRATION_PICTURE) as strip:
-        count = strip.height // strip.width
-        pixels = np.array(strip.resize((side_px, count * side_px)))
-    return torch.from_numpy(pixels).reshape(count, side_px, side_px, 3)
+def can_quantise(network: Any) -> bool:
+    """Whether it is a ViT whose blocks hold nothing but the parts that are rebuilt here."""
+    return is_vit(network) and all(map(_is_plain, network.blocks))
 
 
-def quantised(network: Any, examples: Tensor, precision: torch.dtype) -> Any:
-    """A copy of a float32 `network`, for inputs like `examples`. What is not in integers is mostly in `precision`."""
-    spreads: Spreads = {}
-    with ExitStack() as hooks:
-        for layer in network.blocks.modules():
-            if isinstance(layer, nn.Linear):
-                note = layer.register_forward_pre_hook(lambda layer, x: spreads.update({layer: Spread.of(x[0])}))
-                hooks.enter_context(note)
-        network.forward_features(examples)
-    # The first MLP alone, in integers, would bring some squares down to a cosine of 0.7.
-    mlps = [_float_mlp(network.blocks[0], precision)]
-    mlps += [Int8Mlp(block, spreads) for block in network.blocks[1:]]
-    attentions = [
-        Int8Attention(block, spreads, precision, is_sharp=index < SHARP_BLOCKS)
-        for index, block in enumerate(network.blocks)
-    ]
-    fast = _with_blocks(network, list(map(Block, attentions, mlps)))
-    fast.patch_embed = Patches(network.patch_embed.proj, precision)
+def _is_plain(block: Any) -> bool:
+    owners = {name.rpartition(".")[0] for name, _ in block.named_parameters()}
+    if type(block).__name__ != "Block" or not set(LAYERS) <= owners <= {*LAYERS, *OTHER_WEIGHTS}:
+        return False
+    activation = type(block.mlp.act).__name__
+    if _is_gated(block):
+        return activation == "SiLU" and not getattr(block.mlp, "gate_last", False)
+    return activation == "GELU"
+
+
+def _is_gated(block: Any) -> bool:
+    return bool(block.mlp.fc1.out_features > block.mlp.fc2.in_features)
+
+
+def quantised_block(
+    block: Any, index: int, spreads: Mapping[str, Spread], floating: Collection[str], precision: torch.dtype
+) -> Block:
+    """Rebuild a float32 block. Its `floating` parts are in `precision`, and `spreads` are those of its `LAYERS`."""
+    qkv, proj, fc1, fc2 = (_measured(block.get_submodule(name), spreads[name]) for name in LAYERS)
+    proj = proj.scaled(block.ls1(torch.ones_like(proj.bias)))
+    attention = Attention(
+        _qkv(block, qkv, precision, is_floating="attn.qkv" in floating),
+        FloatLinear(proj.weight, proj.bias, precision) if "attn.proj" in floating else TokenStepLinear(proj),
+        block.attn.num_heads,
+        is_sharp=index < SHARP_BLOCKS,
+    )
+    norm, gain = copy.deepcopy((block.norm2, block.ls2))
+    if "mlp" in floating:
+        float_mlp = copy.deepcopy(block.mlp).to(precision)
+        return Block(attention, lambda tokens: gain(float_mlp(norm(tokens).to(precision))))
+    mlp = (SwigluMlp if _is_gated(block) else GeluMlp)(fc1, fc2.scaled(gain(torch.ones_like(fc2.bias))))
+    return Block(attention, lambda tokens: mlp(norm(tokens)))
+
+
+def _measured(layer: Any, inputs: Spread) -> Measured:
+    return Measured(layer.weight, torch.zeros(layer.out_features) if layer.bias is None else layer.bias, inputs)
+
+
+def _qkv(block: Any, layer: Measured, precision: torch.dtype, *, is_floating: bool) -> Layer:
+    norm = copy.deepcopy(block.norm1)
+    query_scale = torch.ones_like(layer.bias)
+    query_scale[: len(query_scale) // 3] = block.attn.scale
+    weight, bias, inputs = layer.scaled(query_scale)
+    if is_floating:
+        floats = FloatLinear(weight, bias, precision)
+        return lambda tokens: floats(norm(tokens))
+    integers = Int8Linear(weight, bias, Coding.balanced(inputs, layer.weight), inputs.mean)
+    return lambda tokens: integers(integers.coding.encode(norm(tokens)), precision)
+
+
+def assembled(network: Any, blocks: Sequence[Block], precision: torch.dtype) -> Any:
+    """Return a copy of a float32 `network` that runs these blocks."""
+    fast = _with_blocks(network, blocks)
+    stem = network.patch_embed
+    is_convolution_alone = {name for name, _ in stem.named_parameters()} <= {"proj.weight", "proj.bias"}
+    if is_convolution_alone and not getattr(network, "dynamic_img_size", False):
+        fast.patch_embed = Patches(stem.proj, precision)
     return fast
 
 
 def class_token_only(network: Any) -> Any:
-    """A `quantised` network that spares its last block the other tokens."""
+    """Return an `assembled` network that spares its last block the other tokens."""
     *earlier, last = network.blocks
 
     def mlp(tokens: Tensor) -> Tensor:
@@ -171,11 +127,5 @@ def class_token_only(network: Any) -> Any:
     return _with_blocks(network, [*earlier, Block(last.attention, mlp, first=1)])
 
 
-def _float_mlp(block: Any, precision: torch.dtype) -> Callable[[Tensor], Tensor]:
-    norm, mlp, gain = copy.deepcopy((block.norm2, block.mlp, block.ls2.gamma))
-    mlp.to(precision)
-    return lambda tokens: mlp(norm(tokens).to(precision)) * gain
-
-
-def _with_blocks(network: Any, blocks: list[Block]) -> Any:
+def _with_blocks(network: Any, blocks: Sequence[Block]) -> Any:
     return copy.deepcopy(network, {id(network.blocks): nn.Sequential(*blocks)})
