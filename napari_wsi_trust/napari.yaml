@@ -17,11 +17,15 @@ contributions:
     - id: napari-wsi-trust.sample
       python_name: napari_wsi_trust.viewer.reader:read_sample
       title: Open the sample slide
+    - id: napari-wsi-trust.colon
+      python_name: napari_wsi_trust.viewer.samples:read_colon_sample
+      title: Download and analyse the colon sample
   readers:
     - command: napari-wsi-trust.read
       filename_patterns:
         ["*.svs", "*.ndpi", "*.vms", "*.vmu", "*.scn", "*.mrxs", "*.svslide", "*.bif", "*.czi", "*.dcm", "*.avs",
-         "*.png", "*.jpg", "*.jpeg", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.qptiff", "*.trust.h5"]
+         "*.png", "*.jpg", "*.jpeg", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.qptiff",
+         "*.bmp", "*.jp2", "*.j2k", "*.jpx", "*.jpf", "*.webp", "*.gif", "*.jfif", "*.dzi", "*.zarr", "*.trust.h5"]
       accepts_directories: true
   widgets:
     - command: napari-wsi-trust.analyze
@@ -34,3 +38,6 @@ contributions:
     - command: napari-wsi-trust.sample
       key: skin
       display_name: Skin (H&E)
+    - command: napari-wsi-trust.colon
+      key: colon
+      display_name: Colon carcinoma (H&E, downloads 5 MB)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
+import shapely
+from contourpy import contour_generator
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -133,6 +135,30 @@ class Overlay:
         np.copyto(pixels.view(np.uint32), stripes.view(np.uint32), where=is_striped)
         pixels[..., 3] *= tissue
         return pixels
+
+    def outlines(self) -> list[tuple[shapely.Geometry, Rgb]]:
+        """Return lines around what the map marks, with their colours, for when a filled map would hide the cells."""
+        scale = self.scale
+        values = np.nan_to_num(self.values, nan=-1 if scale.is_categorical else 0)
+        if not scale.is_categorical:
+            return [(_half_way(values, self.magnification.grid), scale.colours[-1])]
+        indices = np.round(values * (len(scale.colours) - 1))
+        return [
+            (_half_way(indices == index, self.magnification.grid), colour)
+            for index, (colour, alpha) in enumerate(zip(scale.colours, scale.alphas, strict=True))
+            if alpha == 255
+        ]
+
+
+def _half_way(values: NDArray[np.float32] | NDArray[np.bool_], grid: Grid) -> shapely.Geometry:
+    """Return the closed lines on which values from 0 to 1 are a half, with their corners rounded."""
+    rings = []
+    for line in contour_generator(z=np.pad(values.astype(float), 1)).lines(0.5):
+        corners = (np.asarray(line) - 0.5) * grid.step_px + (grid.x, grid.y)
+        quarters = np.diff(corners, axis=0) / 4
+        rounded = np.stack([corners[:-1] + quarters, corners[1:] - quarters], axis=1).reshape(-1, 2)
+        rings.append(np.concatenate([rounded, rounded[:1]]))
+    return shapely.MultiLineString(rings)
 
 
 def _spread(colours: NDArray[np.uint8], is_unknown: NDArray[np.bool_]) -> NDArray[np.uint8]:

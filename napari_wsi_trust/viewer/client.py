@@ -8,7 +8,6 @@ from contextlib import suppress
 from qtpy.QtCore import QCoreApplication, QObject, QProcess, Signal
 
 from napari_wsi_trust.messages import LENGTH_BYTES, Analysis, Devices, Order, Preload, framed
-from napari_wsi_trust.result.types import Result
 
 REST_OF_MESSAGE_MS = 50
 # The window and the worker share the cores, and it is the window that the user waits for.
@@ -22,10 +21,11 @@ class WorkerClient(QObject):
     preloaded = Signal()
     updated = Signal(object)
     failed = Signal(str)
+    #: The process has ended. The next job starts another.
+    ended = Signal()
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self.is_busy = False
         self._number = 0
         self._is_draining = False
         self._received = bytearray()
@@ -46,22 +46,22 @@ class WorkerClient(QObject):
                     os.setpriority(os.PRIO_PROCESS, worker_id, NICENESS)
 
     def preload(self, wanted: Preload) -> None:
-        """Only a click brings back a worker that has ended."""
-        if not self.is_busy and self.process.state() != QProcess.ProcessState.NotRunning:
+        """Load a model ahead of the click, in place of any job. Only a click brings back a worker that has ended."""
+        if self.process.state() != QProcess.ProcessState.NotRunning:
             self._send(wanted)
 
     def run(self, job: Analysis) -> None:
-        self.is_busy = True
+        """Start the job in place of any other."""
         self._start()
         self._send(job)
 
     def stop(self) -> None:
-        if self.is_busy:
-            self.is_busy = False
+        """End the job, and pass on no more of its replies."""
+        if self.process.state() != QProcess.ProcessState.NotRunning:
             self._send(None)
 
     def shut_down(self) -> None:
-        self.is_busy = False
+        """End the process."""
         self.process.kill()
         self.process.waitForFinished()
 
@@ -83,16 +83,14 @@ class WorkerClient(QObject):
             message = pickle.loads(self._received[LENGTH_BYTES:end])
             del self._received[:end]
             if isinstance(message, Devices):
-                self.devices_found.emit(message.names)
+                self.devices_found.emit(message)
             elif isinstance(message, Preload):
                 self.preloaded.emit()
-            elif message.number != self._number or not self.is_busy:
+            elif message.number != self._number:
                 continue
             elif isinstance(message.content, str):
-                self._fail(message.content)
+                self.failed.emit(message.content)
             else:
-                findings = message.content.findings
-                self.is_busy = not isinstance(findings, Result) or findings.provisional
                 self.updated.emit(message.content)
 
     def _end_of_message(self, start: int) -> int:
@@ -105,11 +103,5 @@ class WorkerClient(QObject):
         return end > len(self._received)
 
     def _notice_end(self, state: QProcess.ProcessState) -> None:
-        if state == QProcess.ProcessState.NotRunning and self.is_busy:
-            self._fail(
-                "The analysis process ended unexpectedly, perhaps for lack of memory; click Analyze to try again."
-            )
-
-    def _fail(self, reason: str) -> None:
-        self.is_busy = False
-        self.failed.emit(reason)
+        if state == QProcess.ProcessState.NotRunning:
+            self.ended.emit()

@@ -6,6 +6,8 @@ import napari
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
 
+from napari_wsi_trust.viewer.canvas.napari_tuning import unwrapped
+
 if TYPE_CHECKING:
     from napari_wsi_trust.viewer.analyze.dock import AnalyzeDock
 
@@ -15,8 +17,8 @@ ANALYZE = "Analyze"
 
 def analyze_dock(viewer: napari.Viewer) -> "AnalyzeDock":
     """Return the viewer's Analyze dock, which is opened if need be."""
-    dock: AnalyzeDock = viewer.window.add_plugin_dock_widget(PLUGIN, ANALYZE)[1]
-    return getattr(dock, "__wrapped__", dock)
+    dock: AnalyzeDock = unwrapped(viewer).window.add_plugin_dock_widget(PLUGIN, ANALYZE)[1]
+    return dock
 
 
 def frame_of(widget: QWidget) -> QDockWidget | None:

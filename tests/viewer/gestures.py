@@ -4,13 +4,45 @@ from qtpy.QtCore import QEvent, QPointF, Qt
 from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QApplication, QOpenGLWidget
 from slides import MARK
-from test_dock import PATIENCE_MS
 
 from napari_wsi_trust.slide.geometry import Box
 
-LEFT, NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
+# The first analysis may download the encoder.
+PATIENCE_MS = 300_000
+LEFT = Qt.MouseButton.LeftButton
+NO_BUTTON = Qt.MouseButton.NoButton
 LEFT_HALF = Box(MARK.x - 30, MARK.y - 30, MARK.width / 2 + 30, MARK.height + 60)
 LASSO = [*LEFT_HALF.corners(), (LEFT_HALF.x, LEFT_HALF.y)]
+
+
+def click(qtbot, button):
+    assert button.isVisible()
+    assert button.isEnabled()
+    qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
+
+
+def analyze(qtbot, dock):
+    click(qtbot, dock.analyze_button)
+    qtbot.waitUntil(dock.analyze_button.isEnabled, timeout=PATIENCE_MS)
+    assert dock.verdict.headline.isVisible(), dock.message.text()
+
+
+def export(dock, entry):
+    assert dock.export_button.isEnabled()
+    [action] = [each for each in dock.export_button.menu().actions() if each.text().startswith(entry)]
+    assert action.isEnabled()
+    action.trigger()
+
+
+def named(viewer, word):
+    return [layer for layer in viewer.layers if word in layer.name]
+
+
+def show_result(dock, result):
+    """As if the analysis had said this."""
+    dock.stage.subject.result = result
+    dock.overlays.draw(result)
+    dock.run.changed.emit()
 
 
 def canvas_of(dock):
@@ -18,8 +50,11 @@ def canvas_of(dock):
 
 
 def press(qtbot, dock, key, modifier=Qt.KeyboardModifier.NoModifier):
+    dock.window().activateWindow()
+    qtbot.waitUntil(dock.window().isActiveWindow)
     canvas_of(dock).setFocus()
     qtbot.keyClick(canvas_of(dock), key, modifier)
+    qtbot.wait(100)  # Maps follow a zoom once it rests.
 
 
 def mouse(qtbot, dock, kind, x, y, button=NO_BUTTON, held=NO_BUTTON):
@@ -46,7 +81,7 @@ def wait_for_verdict(qtbot, dock):
 
 
 def shown_maps(dock):
-    return [name for name, layer in dock.stage.maps().items() if layer.visible]
+    return [name for name, layer in dock.overlays.map_layers().items() if layer.visible]
 
 
 def centre(box):

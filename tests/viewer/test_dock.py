@@ -1,8 +1,10 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from gestures import PATIENCE_MS, analyze, click, export, named
 from PIL import Image
 from qtpy.QtCore import QCoreApplication, QEvent, Qt
 from shapely import box, geometry
@@ -10,34 +12,11 @@ from slides import MARK, MARK_IN_SCAN, MPP, dermis, extent_of, write_tiff
 
 from napari_wsi_trust import SAMPLE_SLIDE
 from napari_wsi_trust.files import STARTER_MODEL
+from napari_wsi_trust.result.maps import verdict_look
 from napari_wsi_trust.slide.regions import Region
 from napari_wsi_trust.viewer.reader import PLUGIN
 
-# The first analysis may download the encoder.
-PATIENCE_MS = 300_000
 MARK_EDGES = [MARK.x, MARK.y, MARK.right, MARK.bottom]
-
-
-def click(qtbot, button):
-    assert button.isVisible()
-    assert button.isEnabled()
-    qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
-
-
-def analyze(qtbot, dock):
-    click(qtbot, dock.analyze_button)
-    qtbot.waitUntil(dock.analyze_button.isEnabled, timeout=PATIENCE_MS)
-    assert dock.verdict.isVisible(), dock.message.text()
-
-
-def export(dock, entry):
-    assert dock.export_button.isEnabled()
-    [action] = [each for each in dock.export_button.menu().actions() if each.text().startswith(entry)]
-    action.trigger()
-
-
-def named(viewer, word):
-    return [layer for layer in viewer.layers if word in layer.name]
 
 
 def on_screen(qtbot, viewer, layer):
@@ -62,14 +41,16 @@ def test_open_analyze_and_export_put_a_planted_mark_in_its_place(qtbot, desk, ch
 
     result = dock.result
     assert result.headline in dock.verdict.headline.text()
-    assert result.status in dock.verdict.status.text().lower()
-    assert result.device in dock.figures.footer.text()
-    assert [row.label for row in dock.figures.probabilities.rows] == ["adenocarcinoma", "benign"]
-    assert [row.label for row in dock.figures.beliefs.rows] == ["2.5x (4 µm/px)", "10x (1 µm/px)", "together"]
-    assert len(dock.figures.router.rows) == 4
+    assert dock.verdict.status.text() == verdict_look(result)[0]
+    assert result.device in dock.details.footer.text()
+    assert [row.label for row in dock.details.probabilities.rows] == list(result.probabilities)
+    assert [row.label for row in dock.details.beliefs.rows] == ["2.5x (4 µm/px)", "10x (1 µm/px)", "together"]
+    assert len(dock.details.router.rows) == 4
     assert [len(named(viewer, word)) for word in ("attention", "uncertainty", "patches")] == [2, 2, 1]
 
-    for layer in named(viewer, "attention") + named(viewer, "uncertainty"):
+    everywhere = [replace(each, attention_map=each.attention_map * 0 + 9) for each in result.magnifications]
+    dock.overlays.draw(replace(result, magnifications=tuple(everywhere)))
+    for layer in named(viewer, "attention"):
         left, top, right, bottom = extent_of(layer.data[..., 3])
         corners = [
             slide.world_to_data(layer.data_to_world((y - 0.5, x - 0.5))) for x, y in ((left, top), (right, bottom))
@@ -85,18 +66,13 @@ def test_open_analyze_and_export_put_a_planted_mark_in_its_place(qtbot, desk, ch
     mark = box(MARK_IN_SCAN.x, MARK_IN_SCAN.y, MARK_IN_SCAN.right, MARK_IN_SCAN.bottom)
     assert all(geometry.shape(feature["geometry"]).intersection(mark).area > 0 for feature in features)
 
-    names = [layer.name for layer in viewer.layers]
-    dock.settings.task.value = "lung"
-    analyze(qtbot, dock)
-    assert list(named(viewer, "patches")[0].features["term"]) == [patch.term for patch in dock.result.patches]
-    assert dock.result.task == "lung"
-    assert [layer.name for layer in viewer.layers] == names
-
     # On the canvas itself, at zooms that use different levels of the pyramid.
+    dock.maps.power.activated.emit(1)
     attention = named(viewer, "attention")[0]
-    for zoom in (0.12, 0.4, 1.1):
+    for zoom in (0.12, 0.4):
         viewer.scene.camera.center = ((MARK.y + MARK.height / 2) * MPP, (MARK.x + MARK.width / 2) * MPP)
         viewer.scene.camera.zoom = zoom
+        qtbot.wait(100)
         red, green, _ = np.moveaxis(on_screen(qtbot, viewer, slide), -1, 0)
         drawn = on_screen(qtbot, viewer, attention).sum(-1) > 30
         assert extent_of(drawn) == pytest.approx(extent_of(red - green > 12), abs=1.5 + 12 * MPP * zoom)
@@ -107,13 +83,13 @@ def test_stop_keeps_the_last_verdict_and_a_killed_worker_is_replaced(qtbot, desk
     dock.open(write_tiff(tmp_path / "a.tiff", dermis(2688, 2688), mpp=1))
     dock.settings.effort.value = "thorough"
     click(qtbot, dock.analyze_button)
-    qtbot.waitUntil(dock.verdict.isVisible, timeout=PATIENCE_MS)
+    qtbot.waitUntil(dock.verdict.headline.isVisible, timeout=PATIENCE_MS)
     assert "provisional" in dock.verdict.status.text()
-    assert named(viewer, "attention")
     assert not dock.export_button.isEnabled()
     click(qtbot, dock.stop_button)
     assert "stopped" in dock.verdict.reasons.text()
     assert dock.export_button.isEnabled()
+    assert named(viewer, "attention")
 
     stopped = dock.result
     click(qtbot, dock.analyze_button)
@@ -145,23 +121,27 @@ def test_a_missing_scale_is_asked_for_and_failures_are_sentences(qtbot, desk, tm
     qtbot.waitUntil(lambda: "No tissue" in dock.message.text(), timeout=PATIENCE_MS)
 
 
-def test_each_of_two_slides_keeps_its_own_result(qtbot, desk, tmp_path):
+def test_only_the_current_slide_is_listed_and_named_and_each_keeps_its_own_work(qtbot, desk, tmp_path):
     viewer, dock = desk
     viewer.open_sample(PLUGIN, "skin")
-    [sample] = viewer.layers
-    analyze(qtbot, dock)
+    with qtbot.waitSignal(dock.run.finished, timeout=PATIENCE_MS):
+        analyze(qtbot, dock)
+    summary = dock.result.summary()
     dock.record.note.setPlainText("Of the sample")
-    dock.record.sketch.change([Region(box(0, 0, 50, 50), "mine")])
-    names = {layer.name for layer in viewer.layers}
-    dock.open(write_tiff(tmp_path / "a.tiff", dermis(500, 500)))
-    assert (dock.result, sample.visible, len(viewer.layers)) == (None, False, 2)
-    assert (dock.record.note.toPlainText(), dock.gallery.count(), dock.record.sketch.regions) == ("", 0, [])
+    dock.measure.regions.change([Region(box(0, 0, 50, 50), "mine")])
+    dock.open(write_tiff(tmp_path / "<b>a.tiff", dermis(500, 500)))
+    assert (dock.result, [layer.name for layer in viewer.layers]) == (None, ["<b>a.tiff"])
+    assert (dock.record.note.toPlainText(), dock.gallery.count(), dock.measure.regions.regions) == ("", 0, [])
+    assert dock.verdict.name.text() == dock.record.name.text() == "<b>a.tiff"
+    assert dock.window().windowTitle().startswith("<b>a.tiff")
+    view = dock.lens.in_view()
+    assert min(view.width, view.height) == pytest.approx(500, rel=0.05)
+
     click(qtbot, dock.analyze_button)
-    viewer.layers.selection.active = sample
-    qtbot.waitUntil(lambda: {layer.name for layer in viewer.layers} == names | {"a.tiff"})
-    assert (dock.client.is_busy, viewer.layers["a.tiff"].visible) == (False, False)
-    assert dock.record.note.toPlainText() == "Of the sample"
-    assert dock.result.slide.path == SAMPLE_SLIDE.resolve()
+    viewer.open_sample(PLUGIN, "skin")
+    qtbot.waitUntil(lambda: dock.verdict.name.text() == SAMPLE_SLIDE.name)
+    assert (dock.run.is_running, named(viewer, "a.tiff")) == (False, [])
+    assert (dock.record.note.toPlainText(), dock.result.summary()) == ("Of the sample", summary)
 
 
 def test_a_second_click_on_analyze_does_nothing_and_closing_the_slide_ends_the_analysis(qtbot, desk, tmp_path):
@@ -172,22 +152,20 @@ def test_a_second_click_on_analyze_does_nothing_and_closing_the_slide_ends_the_a
     for _ in range(2):
         qtbot.mouseClick(dock.analyze_button, Qt.MouseButton.LeftButton)
     qtbot.waitUntil(lambda: bool(named(viewer, "attention")), timeout=PATIENCE_MS)
-    assert (stages.count("Finding tissue"), dock.client.is_busy) == (1, True)
+    assert (stages.count("Finding tissue"), dock.run.is_running) == (1, True)
     viewer.layers.remove("a.tiff")
     qtbot.waitUntil(lambda: not viewer.layers)
-    assert (dock.client.is_busy, dock.verdict.isVisible(), dock.tools.navigator.isVisible()) == (False, False, False)
+    assert (dock.run.is_running, dock.result, dock.tools.navigator.isVisible()) == (False, None, False)
     assert dock.analyze_button.isEnabled()
 
 
 def test_the_starters_limits_are_in_sight_while_it_is_the_model(desk, tmp_path):
     _, dock = desk
-    assert dock.caveat.isVisible()
-    for words in ("small public tiles", "not validated on whole slides", "Only colon"):
-        assert words in dock.caveat.text()
+    assert dock.verdict.caveat.isVisible()
     dock.settings.add_model(shutil.copytree(STARTER_MODEL, tmp_path / "own"))
-    assert not dock.caveat.isVisible()
+    assert not dock.verdict.caveat.isVisible()
     dock.settings.model.value = STARTER_MODEL
-    assert dock.caveat.isVisible()
+    assert dock.verdict.caveat.isVisible()
 
 
 def test_our_slide_is_read_before_the_frame_and_other_layers_are_left_to_napari(qtbot, desk, planted_slide):

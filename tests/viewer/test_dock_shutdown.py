@@ -2,14 +2,16 @@
 
 import shutil
 
+from gestures import analyze, click, export, named
 from qtpy.QtCore import QProcess
 from shapely import box
 from slides import dermis, write_tiff
-from test_dock import analyze, click, export, named
 
 from napari_wsi_trust import SAMPLE_SLIDE
 from napari_wsi_trust.slide.regions import Region
-from napari_wsi_trust.viewer.canvas.navigator import Navigator
+from napari_wsi_trust.viewer.analyze.settings import GUESS
+from napari_wsi_trust.viewer.canvas.tools.navigator import Navigator
+from napari_wsi_trust.viewer.docks import analyze_dock
 from napari_wsi_trust.viewer.reader import PLUGIN
 
 
@@ -17,12 +19,14 @@ def test_closing_the_dock_ends_its_worker_and_a_result_reopens_on_its_own_slide_
     viewer, dock = desk
     slide = write_tiff(tmp_path / "a.tiff", dermis(900, 500))
     dock.open(slide)
+    dock.settings.task.value = GUESS
     analyze(qtbot, dock)
-    assert "guessed" in dock.verdict.reasons.text()
+    assert dock.result.task_was_guessed
     choose(tmp_path)
     export(dock, "Result file")
-    names, summary = [*(layer.name for layer in viewer.layers), "my regions"], dock.result.summary()
-    dock.record.sketch.change([Region(box(0, 0, 50, 50), "mine")])
+    names = {*(layer.name for layer in viewer.layers), "my regions"}
+    summary = dock.result.summary()
+    dock.measure.regions.change([Region(box(0, 0, 50, 50), "mine")])
     click(qtbot, dock.analyze_button)
     worker, window = dock.client.process, dock.window()
     viewer.window.remove_dock_widget(dock)
@@ -31,11 +35,11 @@ def test_closing_the_dock_ends_its_worker_and_a_result_reopens_on_its_own_slide_
     viewer.layers.clear()
 
     viewer.open(tmp_path / "a.trust.h5", plugin=PLUGIN)
-    [dock] = viewer.window.dock_widgets.values()
+    dock = analyze_dock(viewer)
     dock.client.shut_down()
-    qtbot.waitUntil(dock.verdict.isVisible)
-    assert ([layer.name for layer in viewer.layers], dock.result.summary()) == (names, summary)
-    assert dock.record.sketch.regions == [Region(box(0, 0, 50, 50), "mine")]
+    qtbot.waitUntil(lambda: {layer.name for layer in viewer.layers} == names)
+    assert dock.result.summary() == summary
+    assert dock.measure.regions.regions == [Region(box(0, 0, 50, 50), "mine")]
 
     viewer.layers.clear()
     moved = shutil.move(slide, tmp_path / "b.tiff")
@@ -48,6 +52,6 @@ def test_closing_the_dock_ends_its_worker_and_a_result_reopens_on_its_own_slide_
     assert "not the slide" in dock.message.text()
     choose(moved)
     click(qtbot, dock.locate_button)
-    assert [layer.name for layer in viewer.layers] == ["b.tiff", *names[1:]]
+    qtbot.waitUntil(lambda: {layer.name for layer in viewer.layers} == names - {"a.tiff"} | {"b.tiff"})
     assert dock.analyze_button.isEnabled()
     viewer.layers.clear()

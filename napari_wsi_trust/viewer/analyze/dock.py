@@ -1,320 +1,380 @@
 """The Analyze dock."""
 
-import gc
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import napari
 from qtpy.QtCore import QEvent
-from qtpy.QtGui import QKeySequence, QShowEvent
-from qtpy.QtWidgets import QFileDialog, QProgressBar, QPushButton, QShortcut, QSizePolicy, QTabWidget, QWidget
+from qtpy.QtGui import QFont, QShowEvent
+from qtpy.QtWidgets import QFileDialog, QMainWindow, QProgressBar, QSizePolicy, QTabWidget, QWidget
 
+from napari_wsi_trust.batch.cases import case_of
+from napari_wsi_trust.batch.results import kept_results
 from napari_wsi_trust.errors import ScaleError, TrustError
 from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.messages import Preload
+from napari_wsi_trust.model.digest import model_digest
+from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.result.store import RESULT_SUFFIX
 from napari_wsi_trust.result.types import Result, Update
 from napari_wsi_trust.slide.readers.formats import SLIDE_SUFFIXES
-from napari_wsi_trust.slide.slide import Slide
-from napari_wsi_trust.viewer.analyze.annotation_files import AnnotationFiles
+from napari_wsi_trust.slide.scope import Scope
 from napari_wsi_trust.viewer.analyze.challenge import Challenge
-from napari_wsi_trust.viewer.analyze.figures import Figures
+from napari_wsi_trust.viewer.analyze.details import Details
+from napari_wsi_trust.viewer.analyze.edits import Edits
+from napari_wsi_trust.viewer.analyze.exports import Exports
+from napari_wsi_trust.viewer.analyze.foci import Foci
 from napari_wsi_trust.viewer.analyze.gallery import Gallery
-from napari_wsi_trust.viewer.analyze.map_chooser import MapChooser
+from napari_wsi_trust.viewer.analyze.measure import Measure
 from napari_wsi_trust.viewer.analyze.record import Record
-from napari_wsi_trust.viewer.analyze.settings import GUESS, Settings
+from napari_wsi_trust.viewer.analyze.run import Phase, Run
+from napari_wsi_trust.viewer.analyze.settings import UNCHOSEN, Settings
 from napari_wsi_trust.viewer.analyze.verdict_panel import VerdictPanel
-from napari_wsi_trust.viewer.canvas.layers import Subject
+from napari_wsi_trust.viewer.canvas.layers import LayerData, Subject, placement
 from napari_wsi_trust.viewer.canvas.lens import Lens
 from napari_wsi_trust.viewer.canvas.napari_tuning import unwrapped
-from napari_wsi_trust.viewer.canvas.readout import Readout
-from napari_wsi_trust.viewer.canvas.stage import Stage
-from napari_wsi_trust.viewer.canvas.view_tools import ViewTools
-from napari_wsi_trust.viewer.client import WorkerClient
+from napari_wsi_trust.viewer.canvas.overlays import Overlays
+from napari_wsi_trust.viewer.canvas.pyramid import read_ahead
+from napari_wsi_trust.viewer.canvas.stage import Stage, place
+from napari_wsi_trust.viewer.canvas.tools.bar import ViewBar
 from napari_wsi_trust.viewer.reader import read, result_on_slide
+from napari_wsi_trust.viewer.widgets.background import Report, waited_for
 from napari_wsi_trust.viewer.widgets.charts import plain_label
 from napari_wsi_trust.viewer.widgets.controls import Notice, button, column, row, scrolling
 
 FILE_FILTER = f"Slides and results ({' '.join(f'*{s}' for s in (*SLIDE_SUFFIXES, RESULT_SUFFIX))});;All files (*)"
-STARTER_CAVEAT = (
-    "The starter learnt from small public tiles and is not validated on whole slides. "
-    "Only colon was tested on another lab's tissue."
-)
-WIDTH_PX = 400
-LEAST_TABS_PX = 215
+WIDTH_PX = 350
+LEAST_TABS_PX = 120
+TABS_STYLE = "QTabBar::tab { font-size: 8pt; padding: 3px 3px; min-width: 0 }"
 
 
 class AnalyzeDock(QWidget):
+    """Opens a slide, analyses it, and leads from the model's evidence to the pathologist's own record."""
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__()
-        #: The slide being analysed, and whether this run has given it a result yet.
-        self._running: Subject | None = None
-        self._is_fresh = False
-        self._shortcuts: list[QShortcut] = []
+        self._window: QMainWindow | None = None
+        #: A change from this, and no other edit, starts an analysis.
+        self._last_scope: Scope | None = None
+        self.message = Notice()
+        # Each part hears of a new slide in this order: its review is read, then its verdict, and then both are drawn.
         self.stage = Stage(unwrapped(napari_viewer), self)
-        self.client = WorkerClient(self)
-        self.settings = Settings()
-        self.stage.subject_changed.connect(self._show_subject)  # First, so that it clears no part's message.
+        self.edits = Edits(self.stage)
+        self.stage.subject_changed.connect(self._bring_back_result)
+        self.lens = Lens(self.stage)
+        self.overlays = Overlays(self.stage)
+        self.run = Run(self.stage, self.overlays)
+        self.client = self.run.client
+        self.settings = Settings(self.message)
+        self._plain_title = self.stage.viewer.title
         self._build_parts()
         self._lay_out()
-        for signal, slot in (
-            (self.settings.browse.native.clicked, self._ask_for_model),
-            (self.settings.scale.native.editingFinished, self._scale_typed),
-            (self.settings.model.native.activated, self.preload),
-            (self.settings.device.native.activated, self.preload),
-            (self.settings.model.native.currentIndexChanged, self._refresh),
-            (self.challenge.scope_changed, self._analyze_again),
-            (self.stage.rescaled, self._refresh),
-            (self.stage.pacer.finished, self._end_if_drawn),
-            (self.client.devices_found, self.settings.list_devices),
-            (self.client.updated, self._show_update),
-            (self.client.failed, self._show_failure),
-        ):
-            signal.connect(slot)
+        self._connect()
+        self._bind_keys()
         self._show_subject()
         self.stage.follow_viewer()
 
-    def preload(self) -> None:
-        """Loading takes seconds, which pass while the user picks a slide."""
-        subject = self.stage.subject
-        slide = (subject.path, subject.mpp) if subject and subject.mpp and not subject.result else None
-        self.client.preload(Preload(self.settings.model.value, self.settings.device.value, slide))
-
-    def _build_parts(self) -> None:
-        stage = self.stage
-        self.lens = Lens(self.stage)
-        self.message = Notice()
-        self.files = AnnotationFiles(stage, self.settings, self.message)
-        self.verdict = VerdictPanel()
-        self.figures = Figures()
-        self.map_chooser = MapChooser(stage, self.lens)
-        self.readout = Readout(stage, self.map_chooser)
-        self.gallery = Gallery(stage, self.lens, self.message)
-        self.challenge = Challenge(stage, self.gallery, self.files, self.message)
-        self.record = Record(stage, self.lens, self.files, self.message)
-        self.tools = ViewTools(stage, self.lens, self.message)
-        self.open_button = button("Open slide…", self._ask_for_slide)
-        self.locate_button = button("Locate slide…", self._ask_for_moved_slide)
-        self.analyze_button = button("Analyze", self.analyze)
-        self.stop_button = button("Stop", self.stop)
-        self.analyze_button.setStyleSheet("font-weight: bold")
-        self.export_button = QPushButton("Export")
-        self.export_button.setMenu(self.files.export_menu)
-        self.caveat = plain_label(STARTER_CAVEAT, "font-size: 8pt")
-        self.caveat.setToolTip("No other task can be supported. For research use only.")
-        self.progress = QProgressBar(textVisible=False, maximumHeight=8)
-
-    def _lay_out(self) -> None:
-        inspect = QWidget()
-        self.settings_page = QWidget()
-        page = QWidget()
-        column(inspect, self.map_chooser, self.gallery).setStretchFactor(self.gallery, 1)
-        column(self.settings_page, self.settings.form.native, self.settings.uncropped.native).addStretch()
-        self.tabs = QTabWidget(minimumHeight=LEAST_TABS_PX, styleSheet="QTabBar::tab { padding: 3px 6px }")
-        for name, tab in (
-            ("Inspect", inspect),
-            ("Challenge", self.challenge),
-            ("Record", self.record),
-            ("Figures", self.figures),
-            ("Settings", self.settings_page),
-        ):
-            tab.layout().setContentsMargins(2, 4, 2, 2)
-            self.tabs.addTab(scrolling(tab), name)
-        for filling in (self.tabs, self.gallery):
-            filling.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
-        column(page, self.verdict, self.tabs).setStretchFactor(self.tabs, 1)
-        run = row(self.settings.task.native, self.analyze_button, self.stop_button)
-        run.setStretch(0, 1)
-        self.body = scrolling(page)
-        layout = column(self, row(self.open_button, self.locate_button, self.export_button), run)
-        for widget in (self.caveat, self.progress, self.message, self.body, self.tools):
-            layout.addWidget(widget, stretch=int(widget is self.body))
-        layout.setContentsMargins(4, 8, 4, 2)
-        self.setMinimumWidth(WIDTH_PX)
-
-    def showEvent(self, event: QShowEvent) -> None:
-        super().showEvent(event)
-        window = self.parentWidget() and self.parentWidget().parentWidget()
-        if window and not self._shortcuts:
-            self.tools.navigator.lay_on(window.centralWidget())
-            self.stage.panning.watch(window)
-            self._bind_keys(window)
-
-    def _bind_keys(self, window: QWidget) -> None:
-        """As Qt's shortcuts, which work wherever the focus is and leave typing alone. napari's do neither."""
-        zooms = {str(key): each.click for key, each in enumerate([self.tools.fit, *self.tools.powers])}
-        for key, action in (
-            zooms
-            | {
-                "H": self.map_chooser.toggle_hidden,
-                "M": self.map_chooser.next_kind,
-                "N": partial(self.gallery.step, 1),
-                "Shift+N": partial(self.gallery.step, -1),
-                "K": self.challenge.strike_patch.click,
-                "U": self.tools.ruler_button.click,
-                "O": self.tools.overview_button.click,
-            }
-        ).items():
-            self._shortcuts.append(QShortcut(QKeySequence(key), window, action))
-        self._refresh()
-
-    def changeEvent(self, event: QEvent) -> None:
-        # napari closes a dock by taking it from its parent.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self._end_run()
-            self.client.shut_down()
-            self.stage.release()
-            self.readout.write("")
-            for on_window in (self.tools.navigator, *self._shortcuts):
-                on_window.setParent(None)
-        super().changeEvent(event)
-
     @property
     def result(self) -> Result | None:
+        """The current slide's verdict, if it has one."""
         return self.stage.subject.result if self.stage.subject else None
 
-    def open(self, path: Path) -> None:
+    def open(self, path: Path, result: Result | None = None) -> None:
+        """Make a slide or a result file the current slide. Without `result`, its last verdict comes back."""
         with self.message.reporting():
-            self.stage.add(read(path))
+            self.stage.add(waited_for(partial(_layers_of, path, result), "Opening the slide", self._window))
 
     def analyze(self) -> None:
+        """Analyse the current slide with the chosen model and organ."""
         self.stage.follow_viewer()
         with self.message.reporting():
             subject = self.stage.subject
             if subject is None:
-                raise TrustError("There is no slide to analyse; click Open slide… first.")
-            self.client.run(self.settings.job(subject.path, self._apply_scale(subject), subject.scope))
-            self._running = subject
-            self._is_fresh = False
-            self.stage.pacer.cancel()
-            gc.freeze()  # Searching all of napari's objects for garbage takes a fifth of a second.
-            self._show_update(Update("Analysing again" if subject.result else "Loading the model"))
-            self._refresh()
-
-    def _analyze_again(self) -> None:
-        if self.result and not self._running and self.result.model != self.settings.model.value.resolve().name:
-            advice = f"This verdict is from the model {self.result.model}; choose a model in Settings, then Analyze."
-            self.message.say(advice, is_problem=True)
-            self._refresh()
-        elif self.result or self._running:
-            self.analyze()
+                raise TrustError("There is no slide to analyse; click Open… first.")
+            self._apply_scale(subject)
+            self._start(subject, self.settings.request())
+            if self.tools.canvas:
+                self.tools.canvas.setFocus()  # Or a text box might take it from the button, and swallow the keys.
 
     def stop(self) -> None:
-        self._end_run()
+        """End the analysis, and keep the last verdict that it reached."""
+        self.run.stop()
         self.message.say("Stopped.")
 
-    def _end_run(self) -> None:
-        """Keep the last verdict that was reached, with the overlays that belong to it."""
-        self.client.stop()
-        subject = self._running
-        self._running = None
-        if subject:
-            gc.unfreeze()
-        if subject and subject.result:
-            subject.result = subject.result.stopped()
-        self._refresh()
-        if subject and subject is self.stage.subject:
-            self.stage.draw(subject.result)
+    def show_credit(self, credit: str) -> None:
+        """Say where the current slide is from, until another is opened."""
+        self.credit.say(credit)
 
-    def _apply_scale(self, subject: Subject) -> float:
+    def preload(self) -> None:
+        """Load the model, which takes seconds, while the user picks a slide."""
+        subject = self.stage.subject
+        slide = (subject.path, subject.mpp) if subject and subject.mpp and not subject.result else None
+        self.run.preload(Preload(self.settings.model.value, self.settings.device.value, slide))
+
+    def _build_parts(self) -> None:
+        stage = self.stage
+        self.tools = ViewBar(stage, self.overlays, self.lens, self.message)
+        self.maps = self.tools.maps
+        self.tray = self.tools.tray
+        self.exports = Exports(stage, self.tray, self.settings, self.message)
+        self.verdict = VerdictPanel()
+        self.details = Details()
+        self.foci = Foci(stage, self.lens, self.edits)
+        self.gallery = Gallery(stage, self.overlays, self.lens, self.message)
+        self.record = Record(stage, self.edits, self.exports.report_case)
+        self.measure = Measure(stage, self.lens, self.edits, self.exports, self.message)
+        self.challenge = Challenge(stage, self.edits, self.gallery, self.exports, self.message)
+        self.open_button = button("Open…", self._ask_for_slide, "A slide, an image or a result file")
+        self.export_button = button("Export", lambda: None)
+        self.export_button.setMenu(self.exports.menu)
+        self.undo_button = button("Undo", self.edits.undo, "Take back your last edit of this slide (Ctrl+Z)")
+        self.redo_button = button("Redo", self.edits.redo, "Make it again (Ctrl+Shift+Z)")
+        self.analyze_button = button("Analyze", self.analyze)
+        self.analyze_button.setStyleSheet("font-weight: bold; padding: 4px 10px")
+        self.analyze_button.setMinimumWidth(84)
+        self.stop_button = button("Stop", self.stop)
+        self.progress = QProgressBar(textVisible=False, maximumHeight=4)
+        self.locate_button = button("Locate slide…", self._ask_for_moved_slide)
+        self.trouble = Notice()
+        self.credit = Notice()
+        self.credit.setFont(QFont(self.font().family(), 7))
+        self.copy_button = button("Save a copy elsewhere…", partial(self.edits.save_copies, self))
+
+    def _lay_out(self) -> None:
+        self.evidence = QWidget()
+        patches = plain_label("Patches that the model zoomed into (P)", "font-size: 8pt")
+        column(self.evidence, self.foci, patches, self.gallery).setStretchFactor(self.foci, 1)
+        details = QWidget()
+        column(details, self.details)
+        self.tabs = QTabWidget(minimumHeight=LEAST_TABS_PX, styleSheet=TABS_STYLE, usesScrollButtons=False)
+        self.tabs.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+        for name, page in (
+            ("Evidence", self.evidence),
+            ("Record", self.record),
+            ("Measure", self.measure),
+            ("Challenge", self.challenge),
+            ("Details", details),
+            ("Settings", self.settings.page),
+        ):
+            page.layout().setContentsMargins(2, 4, 2, 2)
+            self.tabs.addTab(scrolling(page), name)
+        files = row(self.open_button, self.export_button, self.undo_button, self.redo_button)
+        running = row(self.settings.task.native, self.analyze_button, self.stop_button)
+        running.setStretch(0, 1)
+        # What comes and goes lies last, and takes its room from the tab's list.
+        notices = self.message, self.locate_button, self.trouble, self.copy_button, self.credit
+        layout = column(self, files, running, self.progress, self.verdict, self.tabs, *notices)
+        layout.setStretchFactor(self.tabs, 1)
+        layout.setContentsMargins(2, 8, 2, 2)
+        self.setMinimumWidth(WIDTH_PX)
+
+    def _connect(self) -> None:
+        for signal, slot in (
+            (self.stage.subject_changed, self._show_subject),
+            (self.stage.review_changed, self._follow_review),
+            (self.stage.rescaled, self._refresh),
+            (self.edits.troubled, self._show_trouble),
+            (self.run.changed, self._refresh),
+            (self.run.progressed, self._show_progress),
+            (self.run.failed, partial(self.message.say, is_problem=True)),
+            (self.client.devices_found, self.settings.list_devices),
+            (self.settings.changed, self.preload),
+            (self.settings.changed, self._refresh),
+            (self.settings.scale.native.editingFinished, self._follow_typed_scale),
+            (self.verdict.stated_scale_wanted, self._restore_scale),
+            (self.tray.chosen, self.open),
+            (self.tools.ruler_wanted, self._draw_ruler),
+        ):
+            signal.connect(slot)
+
+    def _bind_keys(self) -> None:
+        keys = self.stage.keys
+        keys.bind({"N": partial(self._step, 1), "Shift+N": partial(self._step, -1)})
+        keys.bind({"P": partial(self.gallery.step, 1), "Shift+P": partial(self.gallery.step, -1)})
+        keys.bind({"Y": self.foci.confirm.click, "X": self.foci.reject.click, "K": self.challenge.strike_patch.click})
+        keys.bind({"Ctrl+Z": self.edits.undo, "Ctrl+Shift+Z": self.edits.redo, "Ctrl+Y": self.edits.redo})
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        window = self.parentWidget() and self.parentWidget().parentWidget()
+        if isinstance(window, QMainWindow) and self._window is None:
+            self._window = window
+            self.tools.lay_around_canvas(window)
+            self.stage.panning.watch(window)
+            self.stage.keys.attach(window)
+            window.installEventFilter(self.edits)
+
+    def changeEvent(self, event: QEvent) -> None:
+        # napari closes a dock by taking it from its parent.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.run.stop()
+            self.client.shut_down()
+            self.stage.release()
+            self.stage.viewer.title = self._plain_title
+        super().changeEvent(event)
+
+    def _start(self, subject: Subject, request: AnalysisRequest) -> None:
+        # A request names a scale only where it overrides the file's, as the Worklist's do.
+        mpp = None if subject.mpp == subject.stated_mpp else subject.mpp
+        self.run.start(subject, replace(request, mpp=mpp, scope=subject.scope, region=None))
+
+    def _follow_review(self) -> None:
+        subject = self.stage.subject
+        assert subject is not None
+        if self.run.is_running and self.run.request:
+            if self.run.request.scope != subject.scope:
+                with self.message.reporting():
+                    self._start(subject, self.run.request)
+        elif subject.result and subject.result.slide.scope != subject.scope != self._last_scope:
+            with self.message.reporting():
+                self._start(subject, self._request_behind(subject.result))
+        self._last_scope = subject.scope
+        self._refresh()
+
+    def _request_behind(self, result: Result) -> AnalysisRequest:
+        """A challenge is put to the model that gave the verdict, whichever is chosen now."""
+        request = result.request or AnalysisRequest(model=self.settings.model.value)
+        for model in (request.model_folder, self.settings.model.value):
+            with suppress(OSError):
+                if model_digest(model) == result.model_digest:
+                    same_model = request.model if model == request.model_folder else model
+                    task = request.task if result.request else result.task
+                    return replace(request, model=same_model, task=task, device=self.settings.device.value)
+        raise TrustError(f"This verdict is from another model called {result.model}; click Analyze for a new one.")
+
+    def _apply_scale(self, subject: Subject) -> None:
+        assert subject.slide is not None
         try:
-            typed = self.settings.typed_scale(subject.mpp)
-            if typed is None or typed != subject.mpp:
-                with Slide(subject.path) as slide:
-                    typed = slide.mpp(typed)
-                self.stage.set_scale(typed)
+            mpp = subject.slide.mpp(self.settings.typed_scale(subject.mpp))
         except ScaleError:
-            self.tabs.setCurrentIndex(self.tabs.count() - 1)
+            self._show_tab(self.settings.page)
             self.settings.scale.native.setFocus()
             raise
-        self.settings.show_scale(typed)
-        return typed
+        self.settings.show_scale(mpp)
+        if mpp != subject.mpp:
+            self.stage.set_scale(mpp)
 
-    def _scale_typed(self) -> None:
+    def _follow_typed_scale(self) -> None:
+        if self.settings.scale.native.isModified():
+            self._take_scale()
+
+    def _restore_scale(self) -> None:
+        self.settings.show_scale(None)
+        self._take_scale()
+
+    def _take_scale(self) -> None:
         subject = self.stage.subject
-        if subject and not subject.missing and not self._running and self.settings.scale.native.isModified():
+        if subject and subject.slide and not self.run.is_running:
             with self.message.reporting():
                 self._apply_scale(subject)
-                self.message.say("")
+                self.message.say("" if subject.is_result_current else "Click Analyze for a verdict at this scale.")
+
+    def _bring_back_result(self) -> None:
+        subject = self.stage.subject
+        self.message.say("")
+        if subject and not subject.missing and (subject.result is None or subject.result.slide.scope != subject.scope):
+            with self.message.reporting():
+                kept = [each for each in kept_results(subject.path) if each.slide.fingerprint == subject.fingerprint]
+                if given := subject.result:  # The same model may have answered for the tissue that is chosen now.
+                    kept = [given, *(each for each in kept if each.model_digest == given.model_digest)]
+                subject.result = max(kept, key=lambda each: each.slide.scope == subject.scope, default=None)
+            if subject.result and subject.result.slide.mpp and subject.mpp is None:
+                subject.mpp = subject.result.slide.mpp  # The Worklist was given it.
+                place(self.stage.slide_layer(), placement(subject.mpp))
 
     def _show_subject(self) -> None:
-        self._end_run()
         subject = self.stage.subject
+        self._last_scope = subject.scope if subject else None
+        self.credit.say("")
+        self.stage.viewer.title = f"{subject.path.name} - {self._plain_title}" if subject else self._plain_title
         self.settings.show_scale(subject.mpp if subject else None)
-        self.message.say(
-            "Open a slide." if not subject else "" if subject.result else "Choose the organ, then click Analyze."
-        )
-        if subject and subject.result:
-            self.settings.choose_task(GUESS if subject.result.task_was_guessed else subject.result.task)
-        if subject and subject.missing:
-            self.message.say(subject.missing, is_problem=True)
-        elif subject and subject.mpp is None:
-            with self.message.reporting():
+        self._refresh()
+        self._show_trouble()
+        if not self.message.text():
+            self.message.say(self._next_step())
+        with self.message.reporting():
+            if subject and subject.missing:
+                raise TrustError(subject.missing)
+            if subject and subject.path not in self.tray.slides:
+                case = case_of(subject.path)
+                self.tray.show_case(case.name, case.slides)
+            if subject and subject.mpp is None:
                 self._apply_scale(subject)
         self.preload()
 
-    def _show_update(self, update: Update) -> None:
-        self.stage.follow_viewer()
-        if self._running is None:
-            return
-        if isinstance(update.findings, Result):
-            self._running.result = update.findings
-            self._is_fresh = True
-            self._refresh()
-        if update.findings:
-            self.stage.draw_gradually(update.findings, is_final=not self.client.is_busy)
+    def _next_step(self) -> str:
+        subject = self.stage.subject
+        if subject is None:
+            return "Open a slide."
+        if subject.is_result_current:
+            return ""
+        return "Choose the organ, then click Analyze." if self.settings.task.value == UNCHOSEN else "Click Analyze."
+
+    def _show_progress(self, update: Update) -> None:
         self.progress.setRange(0, update.total or 1)  # Not Qt's busy bar, which repaints the window all the time.
         self.progress.setValue(update.done)
-        stage = update.stage if self.client.is_busy else "Drawing the maps"
-        self.message.say(stage + f": {update.done} of {update.total}" * bool(update.total))
+        self.message.say(f"{update.stage}: {update.done} of {update.total}" if update.total else update.stage)
 
-    def _end_if_drawn(self) -> None:
-        if self._running and not self.client.is_busy:
-            self._end_run()
-            self.message.say("")
-
-    def _show_failure(self, reason: str) -> None:
-        self._end_run()
-        self.message.say(reason, is_problem=True)
+    def _show_trouble(self) -> None:
+        history = self.edits.history
+        self.trouble.say(self.edits.problem, is_problem=True)
+        self.copy_button.setVisible(bool(self.edits.problem and self.edits.unsaved()))
+        self.undo_button.setEnabled(bool(history and history.can_undo))
+        self.redo_button.setEnabled(bool(history and history.can_redo))
 
     def _refresh(self) -> None:
-        is_running = self._running is not None
         subject = self.stage.subject
         result = self.result
+        is_running = self.run.is_running
         is_missing = bool(subject and subject.missing)
-        has_changed = subject and result and (subject.scope, subject.mpp) != (result.slide.scope, result.slide.mpp)
-        is_outdated = bool(has_changed) or (is_running and not self._is_fresh)
-        self.verdict.set_result(result, is_outdated=is_outdated)
-        is_starters = result is not None and result.model == STARTER_MODEL.name
-        self.caveat.setVisible(is_starters or self.settings.model.value == STARTER_MODEL)
-        self.figures.set_result(None if is_outdated else result)
-        self.record.offer(None if is_outdated else result)
-        self.settings.form.enabled = self.settings.task.enabled = not is_running
-        for shortcut in self._shortcuts:
-            shortcut.setEnabled(subject is not None)
+        is_outdated = not (subject and subject.is_result_current) or self.run.phase is Phase.LOOKING
+        current = None if is_outdated else result
+        model = self.settings.model.value
+        self.verdict.show_verdict(subject, is_outdated=is_outdated, lab=self.settings.lab.value, model=model.name)
+        is_starters = result.model_digest == model_digest(STARTER_MODEL) if result else model == STARTER_MODEL
+        self.verdict.caveat.setVisible(is_starters)
+        self.verdict.restore_scale.setEnabled(not is_running and not is_missing)
+        self.details.set_result(current)
+        self.record.offer(current)
+        self.foci.refresh()
+        for choices in (self.settings.form, self.settings.task):
+            choices.enabled = not is_running
         self.analyze_button.setEnabled(not is_running and not is_missing)
         self.stop_button.setEnabled(is_running)
-        self.export_button.setEnabled(not is_running and result is not None and not is_outdated)
-        self.progress.setVisible(is_running)
+        for exporter in (self.export_button, self.record.report_button):
+            exporter.setEnabled(subject is not None and not is_running)
+        self.exports.result_entry.setEnabled(current is not None)
         self.locate_button.setVisible(is_missing)
+        if not is_running:
+            self.progress.reset()
 
-    def _slide_folder(self) -> str:
-        return str(self.stage.subject.path.parent) if self.stage.subject else ""
+    def _show_tab(self, page: QWidget) -> None:
+        self.tabs.setCurrentWidget(page.parentWidget().parentWidget())
+
+    def _step(self, by: int) -> None:
+        """Through the foci or, where there are none, through the patches."""
+        self._show_tab(self.evidence)
+        (self.foci if self.foci.listed else self.gallery).step(by)
+
+    def _draw_ruler(self) -> None:
+        self._show_tab(self.measure)
+        self.measure.draw_ruler()
 
     def _ask_for_slide(self) -> None:
-        if path := QFileDialog.getOpenFileName(self, "Open a slide or a result", self._slide_folder(), FILE_FILTER)[0]:
+        folder = str(self.stage.subject.path.parent) if self.stage.subject else ""
+        if path := QFileDialog.getOpenFileName(self, "Open a slide or a result", folder, FILE_FILTER)[0]:
             self.open(Path(path))
 
     def _ask_for_moved_slide(self) -> None:
-        path = QFileDialog.getOpenFileName(self, "Where is the slide now?", "", FILE_FILTER)[0]
-        if path and self.result:
-            with self.message.reporting():
-                layers = result_on_slide(self.result, Path(path))
-                self.stage.remove_slide()
-                self.stage.add(layers)
+        if path := QFileDialog.getOpenFileName(self, "Where is the slide now?", "", FILE_FILTER)[0]:
+            self.open(Path(path), self.result)
 
-    def _ask_for_model(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self, "Choose a model's folder"):
-            with self.message.reporting():
-                self.settings.add_model(Path(folder))
-                self.preload()
+
+def _layers_of(path: Path, result: Result | None, report: Report) -> list[LayerData]:
+    layers = result_on_slide(result, path) if result else read(path)
+    pixels, settings, _ = layers[0]
+    if settings.get("multiscale"):
+        read_ahead(pixels, report)
+    return layers

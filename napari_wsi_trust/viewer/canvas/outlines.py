@@ -27,6 +27,7 @@ class Outlines:
         self._extents = shapely.bounds(self._lines)
 
     def glance(self, box: Box, width_px: int, height_px: int) -> Pixels:
+        """Return the lines within the box, as RGBA of the given size."""
         step_px = np.array([box.width / width_px, box.height / height_px])
         # A line just outside the box still reaches into it.
         near = (box.x, box.y) - LINE_PX * step_px
@@ -40,7 +41,8 @@ class Outlines:
         cols, rows = np.floor((points - (box.x, box.y)) / step_px).astype(int).T
         pixels = np.zeros((height_px, width_px, 4), np.uint8)
         for down, across in np.ndindex(LINE_PX, LINE_PX):
-            row, col = rows + down - LINE_PX // 2, cols + across - LINE_PX // 2
+            row = rows + down - LINE_PX // 2
+            col = cols + across - LINE_PX // 2
             is_inside = (row >= 0) & (row < height_px) & (col >= 0) & (col < width_px)
             pixels[row[is_inside], col[is_inside], 3] = self._rgba[3]
         pixels[..., :3] = self._rgba[:3]

@@ -1,6 +1,7 @@
 """A slide as lazy arrays for napari."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -37,8 +38,8 @@ class LazyPixels:
         row, col, *rest = (*(key if isinstance(key, tuple) else (key,)), slice(None), slice(None))
         if not all(isinstance(part, int | np.integer | slice) for part in (row, col)):
             return np.asarray(self)[key]
-        (rows, row_left) = _narrowed(self.rows, row)
-        (cols, col_left) = _narrowed(self.cols, col)
+        rows, row_left = _narrowed(self.rows, row)
+        cols, col_left = _narrowed(self.cols, col)
         view = replace(self, rows=rows, cols=cols)
         remainder = (row_left, col_left, *rest[:1])
         is_whole = all(isinstance(part, slice) and part == slice(None) for part in remainder)
@@ -62,7 +63,7 @@ def _narrowed(span: range, index: Any) -> tuple[range, Any]:
 
 
 def pyramid(slide: Picture, channels: int = 3) -> list[LazyPixels]:
-    """Levels that halve, whatever the file holds: over wider gaps napari reads far more than it shows.
+    """Return levels that halve, whatever the file holds: over wider gaps napari reads far more than it shows.
 
     Each level is stretched over the whole slide, as napari assumes, so rounding its size shifts nothing.
     """
@@ -74,3 +75,12 @@ def pyramid(slide: Picture, channels: int = 3) -> list[LazyPixels]:
         source = levels[-1].level if levels and len(levels) == halvings else slide
         levels.append(LazyPixels(TiledLevel(source, rows, cols, channels), range(rows), range(cols)))
     return levels
+
+
+def read_ahead(levels: list[LazyPixels], report: Callable[[int, int], None]) -> None:
+    """Read what the first view of a slide needs. For a file with no pyramid, that takes all of its pixels."""
+    level = levels[-2]
+    tops = range(0, len(level.rows), TILE_PX)
+    for done, top in enumerate(tops):
+        report(done, len(tops))
+        np.asarray(level[top : top + TILE_PX])

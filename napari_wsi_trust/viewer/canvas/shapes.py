@@ -12,7 +12,7 @@ ELLIPSE_VERTICES = 64
 
 
 def as_shape(geometry: Geometry) -> tuple[NDArray[np.float64], str]:
-    """Of one polygon, line or point."""
+    """Return the vertices and the kind of shape for one polygon, line or point."""
     if geometry.geom_type == "LineString":
         return _row_first(shapely.get_coordinates(geometry)), "path"
     polygon = shapely.orient_polygons(geometry if geometry.area else geometry.buffer(POINT_RADIUS_PX, quad_segs=1))
@@ -23,7 +23,7 @@ def as_shape(geometry: Geometry) -> tuple[NDArray[np.float64], str]:
 
 
 def as_geometry(vertices: NDArray[np.floating], kind: str) -> Geometry:
-    """Valid, and empty if the shape encloses nothing."""
+    """Return a shape as a valid geometry, which is empty if the shape encloses nothing."""
     points = vertices[:, ::-1].astype(float) + 0.5
     if kind == "ellipse":  # Given by the corners of its box.
         angles = np.linspace(0, 2 * np.pi, ELLIPSE_VERTICES, endpoint=False)[:, None]

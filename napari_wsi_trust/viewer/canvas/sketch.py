@@ -1,7 +1,7 @@
 """Regions that the user draws and edits on the slide, with napari's own tools."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_wsi_trust.annotations.shapes import parts_of
+from napari_wsi_trust.result.maps import Rgb
 from napari_wsi_trust.slide.regions import Region
 from napari_wsi_trust.viewer.canvas.layers import MARKING, Subject, outlines_layer, placement
 from napari_wsi_trust.viewer.canvas.outlines import Outlines
@@ -34,13 +35,18 @@ class Sketch(QObject):
     changed = Signal()
     picked = Signal(int)
 
-    def __init__(self, stage: Stage, name: str, colour: str, fill: str = "transparent", anchor: str = "center") -> None:
+    def __init__(self, stage: Stage, name: str, colour: str, fill: str = "transparent") -> None:
         super().__init__(stage)
         self._stage = stage
         self._name = name
         self._colour = colour
         self._fill = fill
-        self._anchor = anchor
+        #: What is written beside a region.
+        self.caption_of: Callable[[Region], str] = lambda _: ""
+        #: The colour of each label, if they are to differ.
+        self.colour_of: Callable[[str | None], Rgb] | None = None
+        #: The label of the next shape that is drawn.
+        self.next_label: Callable[[], str | None] = lambda: None
         self.regions: list[Region] = []
         #: For each shape, the index of its region, and its vertices as last seen.
         self._indices: list[int] = []
@@ -54,9 +60,11 @@ class Sketch(QObject):
 
     @property
     def layer(self) -> Shapes | None:
+        """Its layer, while there is one."""
         return self._layer if self._layer is not None and self._layer in self._stage.viewer.layers else None
 
     def show(self, regions: Iterable[Region]) -> None:
+        """Draw these regions, without announcing a change."""
         self._take(regions)
         if self.regions:
             self._fill_layer()
@@ -67,6 +75,7 @@ class Sketch(QObject):
             self._draw_picture([])
 
     def change(self, regions: Iterable[Region]) -> None:
+        """Draw these regions as a change of the user's."""
         self._take(regions)
         self.changed.emit()  # First, so that an analysis runs while napari builds the layer.
         self._fill_layer()
@@ -78,18 +87,20 @@ class Sketch(QObject):
         self._is_writing = True
 
     def relabel(self, index: int, label: str | None) -> None:
+        """Give one region another label."""
         self.regions[index] = replace(self.regions[index], label=label)
         self._write_labels()
         self.changed.emit()
 
     def draw(self, mode: str = "add_polygon_lasso") -> None:
-        """For one shape, after which dragging moves the slide again."""
+        """Let the user draw one shape, after which dragging moves the slide again."""
         layer = self._in_hand()
         layer.current_edge_color = self._colour
         layer.current_face_color = self._fill
         layer.mode = mode
 
     def edit(self, index: int) -> None:
+        """Let the user drag one region's corners."""
         layer = self._in_hand()
         if index not in self._indices:
             self._fill_layer(index)
@@ -97,6 +108,7 @@ class Sketch(QObject):
         layer.selected_data = {self._indices.index(index)}
 
     def stop_drawing(self) -> None:
+        """Make dragging move the slide again."""
         if (layer := self.layer) is not None:
             layer.mode = "pan_zoom"
             layer.selected_data = set()
@@ -120,7 +132,8 @@ class Sketch(QObject):
         self._drawn_on = self._stage.subject
         where = placement(self._stage.subject.mpp)
         if (layer := self.layer) is None:
-            layer = self._layer = Shapes(ndim=2, name=self._name, opacity=1, metadata={MARKING: True}, **where)
+            layer = Shapes(ndim=2, name=self._name, opacity=1, metadata={MARKING: True}, **where)
+            self._layer = layer
             layer.events.data.connect(self._follow_edit)
             layer.events.features.connect(self._read_shapes)  # All that pasting announces.
             layer.selected_data.events.items_changed.connect(self._follow_selection)
@@ -137,7 +150,7 @@ class Sketch(QObject):
         self._vertices = [each.copy() for each in layer.data]
         self._is_writing = False
         self._write_labels()
-        self._stage.keep_edges_thin()
+        self._stage.keep_edges_thin(layer)
 
     def _draw_picture(self, geometries: list[shapely.Geometry]) -> None:
         subject = self._stage.subject
@@ -158,9 +171,12 @@ class Sketch(QObject):
     def _write_labels(self) -> None:
         if (layer := self.layer) is not None and self._indices:
             self._is_writing = True
-            layer.features = {"label": [self.regions[index].label or "" for index in self._indices]}
+            shown = [self.regions[index] for index in self._indices]
+            layer.features = {"label": [self.caption_of(region) for region in shown]}
             layer.feature_defaults = {"label": ""}
-            layer.text = {"string": "{label}", "color": self._colour, "size": 12, "anchor": self._anchor}
+            layer.text = {"string": "{label}", "color": "black", "size": 9, "anchor": "upper_left"}
+            if self.colour_of and layer.nshapes == len(shown):
+                layer.edge_color = np.array([self.colour_of(region.label) for region in shown]) / 255
             self._is_writing = False
 
     def _follow_edit(self, event: Any) -> None:
@@ -189,7 +205,7 @@ class Sketch(QObject):
         for shape, (vertices, kind) in enumerate(zip(layer.data, layer.shape_type, strict=True)):
             if shape == len(self._indices):
                 self._indices.append(len(self.regions))
-                self.regions.append(Region(as_geometry(vertices, kind), None))
+                self.regions.append(Region(as_geometry(vertices, kind), self.next_label()))
             elif not np.array_equal(vertices, self._vertices[shape]):
                 index = self._indices[shape]
                 self.regions[index] = replace(self.regions[index], geometry=as_geometry(vertices, kind))

@@ -53,20 +53,22 @@ class TiledLevel:
         self._id = uuid.uuid4()  # Not the level itself, which would keep a closed slide's file open.
 
     def read(self, rows: range, cols: range) -> Pixels:
+        """Return these rows and columns of the level."""
         pixels = np.empty((len(rows), len(cols), self.channels), np.uint8)
         corners = list(itertools.product(_tile_starts(rows), _tile_starts(cols)))
         for (top, left), tile in self._tiles(corners).items():
-            row, col = top - rows.start, left - cols.start
+            row = top - rows.start
+            col = left - cols.start
             part = tile[max(-row, 0) : len(rows) - row, max(-col, 0) : len(cols) - col]
             pixels[max(row, 0) : row + TILE_PX, max(col, 0) : col + TILE_PX] = part
         return pixels
 
     def glance(self, box: Box, width_px: int, height_px: int) -> Pixels:
-        """Of a box within the picture."""
+        """Return a box within the picture, at the given size."""
         corners = np.divide([(box.x, box.y), (box.right, box.bottom)], self.steps_px)
         near, far = corners.clip(0, (self._width_px, self._height_px))
-        (left, top) = np.floor(near).astype(int)
-        (right, bottom) = np.ceil(far).astype(int)
+        left, top = np.floor(near).astype(int)
+        right, bottom = np.ceil(far).astype(int)
         region = Image.fromarray(self.read(range(top, bottom), range(left, right)))
         part = near[0] - left, near[1] - top, far[0] - left, far[1] - top
         return np.asarray(region.resize((width_px, height_px), Image.Resampling.BOX, part))
@@ -91,7 +93,8 @@ class TiledLevel:
         step_x_px, step_y_px = self.steps_px
         tiles = {}
         for top, left in corners:
-            width, height = min(self._width_px - left, TILE_PX), min(self._height_px - top, TILE_PX)
+            width = min(self._width_px - left, TILE_PX)
+            height = min(self._height_px - top, TILE_PX)
             box = Box(left * step_x_px, top * step_y_px, width * step_x_px, height * step_y_px)
             tiles[top, left] = self._picture.glance(box, width, height)
         return tiles

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qtpy.QtCore import QRectF, Qt
-from qtpy.QtGui import QColor, QLinearGradient, QPainter, QPaintEvent, QResizeEvent
+from qtpy.QtGui import QColor, QLinearGradient, QPainter, QPaintEvent
 from qtpy.QtWidgets import QLabel, QWidget
 
-from napari_wsi_trust.result.maps import NOT_EXAMINED, PATCH_COLOUR, ColourScale, Rgb
+from napari_wsi_trust.result.maps import ColourScale, Rgb
 
 LEFT, CENTRE, RIGHT = (
     side | Qt.AlignmentFlag.AlignVCenter
@@ -17,7 +17,7 @@ GAP_PX = 5
 
 
 def plain_label(text: str = "", style: str = "") -> QLabel:
-    """Qt would otherwise read markup in a user's terms and file names."""
+    """Return a wrapping label of plain text. Qt would otherwise read markup in a user's terms and file names."""
     label = QLabel(text)
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setWordWrap(True)
@@ -28,6 +28,8 @@ def plain_label(text: str = "", style: str = "") -> QLabel:
 
 @dataclass(frozen=True)
 class Row:
+    """One bar of a chart."""
+
     label: str
     #: Shares of the full width, and their colours.
     parts: Sequence[tuple[float, Rgb]]
@@ -39,18 +41,21 @@ class Drawing(QWidget):
 
     @property
     def line_px(self) -> int:
+        """The height of one line."""
         return int(self.fontMetrics().height()) + 3
 
     def write(self, painter: QPainter, x: float, line: int, width: float, align: Qt.AlignmentFlag, text: str) -> None:
+        """Draw text on a line, cut to the width."""
         painter.setPen(self.palette().color(self.foregroundRole()))
         shown = self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, int(width))
         painter.drawText(QRectF(x, line * self.line_px, width, self.line_px), align, shown)
 
     def strip(self, x: float, line: int, width: float) -> QRectF:
+        """Return the place of a bar on a line."""
         return QRectF(x, line * self.line_px + 3, width, self.line_px - 6)
 
     def key_places(self, entries: Sequence[tuple[str, Rgb]]) -> list[tuple[int, int]]:
-        """Each entry's x and line, wrapped at the widget's width."""
+        """Return each entry's x and line, wrapped at the widget's width."""
         places = []
         x = 0
         line = 0
@@ -58,12 +63,13 @@ class Drawing(QWidget):
             width_px = self.line_px + self.fontMetrics().horizontalAdvance(text)
             if x and x + width_px > self.width():
                 x = 0
-                line = line + 1
+                line += 1
             places.append((x, line))
             x += width_px + 3 * GAP_PX
         return places
 
     def key(self, painter: QPainter, first_line: int, entries: Sequence[tuple[str, Rgb]]) -> None:
+        """Draw each colour beside what it stands for."""
         swatch_px = self.line_px - 6
         for (text, colour), (x, line) in zip(entries, self.key_places(entries), strict=True):
             painter.setBrush(QColor(*colour))
@@ -82,6 +88,7 @@ class BarChart(Drawing):
         self._paired = paired
 
     def set_rows(self, rows: Sequence[Row]) -> None:
+        """Show these bars, and take the height that they need."""
         self.rows = rows
         self.setAccessibleDescription("; ".join(f"{row.label} {row.figure}" for row in rows))
         self.setFixedHeight((len(rows) + bool(self._key)) * self.line_px)
@@ -105,46 +112,51 @@ class BarChart(Drawing):
             height = track.height() / (len(row.parts) if self._paired else 1)
             for share, colour in row.parts:
                 painter.fillRect(QRectF(x, y, share * bar_px, height), QColor(*colour))
-                x, y = (x, y + height) if self._paired else (x + share * bar_px, y)
+                if self._paired:
+                    y += height
+                else:
+                    x += share * bar_px
         self.key(painter, len(self.rows), self._key)
         painter.end()
 
 
 class Legend(Drawing):
+    """The colours of a map, if there is one, and then of the outlines."""
+
     def __init__(self) -> None:
         super().__init__()
         self.scale: ColourScale | None = None
+        #: The colours that stand for one thing each.
+        self.entries: list[tuple[str, Rgb]] = []
 
-    @property
-    def entries(self) -> list[tuple[str, Rgb]]:
-        assert self.scale is not None
-        terms = zip(self.scale.ticks, self.scale.colours, strict=True) if self.scale.is_categorical else ()
-        return [*terms, ("striped: not examined", NOT_EXAMINED), ("patches by rank", PATCH_COLOUR)]
-
-    @property
-    def _bar_lines(self) -> int:
-        return 0 if self.scale and self.scale.is_categorical else 2
-
-    def set_scale(self, scale: ColourScale | None) -> None:
-        if scale != self.scale:
+    def show_colours(self, scale: ColourScale | None, others: Sequence[tuple[str, Rgb]]) -> None:
+        """Show the map's scale and the other colours, and take the height that they need."""
+        terms = zip(scale.ticks, scale.colours, strict=True) if scale and scale.is_categorical else ()
+        entries = [*terms, *others]
+        if (scale, entries) != (self.scale, self.entries):
+            self.scale = scale
+            self.entries = entries
             self.update()
-        self.scale = scale
-        lines = self._bar_lines + self.key_places(self.entries)[-1][1] + 1 if scale else 0
-        self.setFixedHeight(max(lines, 3) * self.line_px)  # So that switching maps moves nothing below.
+        key_lines = self.key_places(entries)[-1][1] + 1 if entries else 0
+        self.setFixedHeight((self._scale_lines + key_lines) * self.line_px)
 
-    def resizeEvent(self, _event: QResizeEvent) -> None:
-        self.set_scale(self.scale)
+    @property
+    def _scale_lines(self) -> int:
+        if self.scale is None:
+            return 0
+        return 1 if self.scale.is_categorical else 3
 
     def paintEvent(self, _event: QPaintEvent) -> None:
-        if self.scale is None:
-            return
         painter = QPainter(self)
-        if self._bar_lines:
+        if self.scale:
+            self.write(painter, 0, 0, self.width(), LEFT, self.scale.meaning)
+        if self.scale and not self.scale.is_categorical:
             gradient = QLinearGradient(0, 0, self.width(), 0)
-            for stop, colour in enumerate(self.scale.colours):
-                gradient.setColorAt(stop / (len(self.scale.colours) - 1), QColor(*colour))
-            painter.fillRect(self.strip(0, 0, self.width()), gradient)
+            for stop, (colour, alpha) in enumerate(zip(self.scale.colours, self.scale.alphas, strict=True)):
+                gradient.setColorAt(stop / (len(self.scale.colours) - 1), QColor(*colour, alpha))
+            for fill in (QColor("white"), gradient):
+                painter.fillRect(self.strip(0, 1, self.width()), fill)
             for align, tick in zip((LEFT, CENTRE, RIGHT), self.scale.ticks, strict=True):
-                self.write(painter, 0, 1, self.width(), align, tick)
-        self.key(painter, self._bar_lines, self.entries)
+                self.write(painter, 0, 2, self.width(), align, tick)
+        self.key(painter, self._scale_lines, self.entries)
         painter.end()

@@ -20,12 +20,13 @@ class Pacer(QObject):
         self._after_paint = QTimer(self, singleShot=True, timeout=self._rest.start)
 
     def start(self, steps: Iterator[None]) -> None:
-        """In place of any that are left."""
+        """Run these steps, in place of any that are left."""
         self.cancel()
         self._steps = steps
         self._after_paint.start()
 
     def cancel(self) -> None:
+        """Drop the steps that are left."""
         self._steps = None
         self._rest.stop()
         self._after_paint.stop()

@@ -9,12 +9,14 @@ from napari_wsi_trust.viewer.canvas.lens import Lens
 from napari_wsi_trust.viewer.canvas.stage import Stage
 from napari_wsi_trust.viewer.widgets.controls import Notice, pixmap
 
-LONGEST_PX = 150
+LONGEST_PX = 130
 CAPTION_PX = 20
-MARGIN_PX = 14
+MARGIN_PX = 6
 
 
 class Navigator(QWidget):
+    """It shows only while part of the slide is out of view, since it would cover tissue for nothing."""
+
     def __init__(self, stage: Stage, lens: Lens, notice: Notice) -> None:
         super().__init__(toolTip="Click or drag to move there.", cursor=Qt.CursorShape.PointingHandCursor)
         self._stage = stage
@@ -23,19 +25,29 @@ class Navigator(QWidget):
         self._overview = QPixmap()
         self._is_wanted = True
         stage.subject_changed.connect(self._show_subject)
-        stage.view_changed.connect(self.update)
+        stage.view_changed.connect(self._follow_view)
 
     def lay_on(self, canvas: QWidget) -> None:
+        """Take the canvas's upper left corner."""
         self.setParent(canvas)
         self.move(MARGIN_PX, MARGIN_PX)
-        self.set_wanted(self._is_wanted)
+        self._follow_view()
 
     def set_wanted(self, is_wanted: bool) -> None:
+        """Switch the overview on or off."""
         self._is_wanted = is_wanted
-        self.setVisible(is_wanted and self.parent() is not None and not self._overview.isNull())
+        self._follow_view()
+
+    def _follow_view(self) -> None:
+        subject = self._stage.subject
+        seen = subject and self._lens.in_view().clipped(subject.bounds)
+        is_part = subject and seen and seen.width * seen.height < 0.99 * subject.bounds.width * subject.bounds.height
+        self.setVisible(bool(is_part) and self._is_wanted and self.parent() is not None and not self._overview.isNull())
+        self.update()
 
     @property
     def caption(self) -> str:
+        """The magnification on screen."""
         mpp = self._lens.screen_mpp
         return magnification_label(mpp) if mpp else "no scale"
 
@@ -45,8 +57,7 @@ class Navigator(QWidget):
             with self._notice.reporting():
                 self._overview = pixmap(*subject.pictures([subject.bounds], LONGEST_PX))
         self.setFixedSize(LONGEST_PX, self._overview.height() + CAPTION_PX)
-        self.set_wanted(self._is_wanted)
-        self.update()
+        self._follow_view()
 
     def paintEvent(self, _event: QPaintEvent) -> None:
         if self._stage.subject is None:

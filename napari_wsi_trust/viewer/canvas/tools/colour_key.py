@@ -1,0 +1,93 @@
+"""What the colours on the slide mean, in the canvas's corner."""
+
+import numpy as np
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtWidgets import QFrame, QWidget
+
+from napari_wsi_trust.result.maps import (
+    FOCUS_COLOURS,
+    NOT_EXAMINED,
+    PATCH_COLOUR,
+    UNDER_INK_COLOUR,
+    ColourScale,
+    Rgb,
+    class_colour,
+)
+from napari_wsi_trust.result.types import Result
+from napari_wsi_trust.viewer.canvas.overlays import Overlays
+from napari_wsi_trust.viewer.canvas.stage import Stage
+from napari_wsi_trust.viewer.canvas.tools.map_chooser import MapChooser
+from napari_wsi_trust.viewer.widgets.charts import Legend
+from napari_wsi_trust.viewer.widgets.controls import column
+
+WIDTH_PX = 270
+MARGIN_PX = 5
+MOST_CLASSES = 12
+DECISIONS = {None: "focus", True: "confirmed", False: "rejected"}
+
+
+class ColourKey(QFrame):
+    """It shows while a map does, and lets clicks through."""
+
+    def __init__(self, stage: Stage, overlays: Overlays, chooser: MapChooser) -> None:
+        super().__init__(styleSheet="font-size: 7pt")
+        self._stage = stage
+        self._overlays = overlays
+        self._chooser = chooser
+        self.legend = Legend()
+        self.legend.setFixedWidth(WIDTH_PX)
+        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        column(self, self.legend).setContentsMargins(MARGIN_PX, 2, MARGIN_PX, 2)
+        for signal in (chooser.changed, stage.review_changed):
+            signal.connect(self._follow_map)
+
+    def lay_on(self, canvas: QWidget) -> None:
+        """Take the canvas's lower right corner."""
+        self.setParent(canvas)
+        canvas.installEventFilter(self)
+        self._follow_map()
+
+    @property
+    def scale(self) -> ColourScale | None:
+        """The colours of the map on the slide."""
+        return self._chooser.shown.scale if self._chooser.shown else None
+
+    def model_colours(self) -> list[tuple[str, Rgb]]:
+        """Return what else the model has put on the slide, and in which colour."""
+        subject = self._stage.subject
+        findings = self._overlays.findings
+        shown = self._chooser.shown
+        if subject is None or findings is None or self._stage.markings_are_hidden:
+            return []
+        decisions: set[bool | None] = {focus.is_confirmed for focus in subject.review.foci} if subject.review else set()
+        if isinstance(findings, Result) and findings.foci:
+            decisions.add(None)
+        entries = [(words, FOCUS_COLOURS[decision]) for decision, words in DECISIONS.items() if decision in decisions]
+        if findings.patches:
+            entries.append(("patch", PATCH_COLOUR))
+        if findings.slide.under_ink_wkt:
+            entries.append(("under ink", UNDER_INK_COLOUR))
+        if shown and shown.magnification.coverage < 1 and np.isnan(shown.values).any():
+            entries.append(("striped: not examined", NOT_EXAMINED))
+        return entries
+
+    def own_colours(self) -> list[tuple[str, Rgb]]:
+        """Return the classes of the pathologist's regions, with their colours."""
+        subject = self._stage.subject
+        if subject is None or subject.review is None or self._stage.markings_are_hidden:
+            return []
+        labels = list(dict.fromkeys(region.label for region in subject.review.regions if region.label))
+        return [(label, class_colour(label)) for label in labels[:MOST_CLASSES]]
+
+    def eventFilter(self, _canvas: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self._follow_map()
+        return False
+
+    def _follow_map(self) -> None:
+        if canvas := self.parentWidget():
+            self.legend.ensurePolished()
+            self.legend.show_colours(self.scale, self.model_colours())
+            self.resize(WIDTH_PX + 2 * MARGIN_PX, self.legend.height() + 4)
+            self.move(canvas.width() - self.width(), canvas.height() - self.height())
+            self.setVisible(self.scale is not None)
