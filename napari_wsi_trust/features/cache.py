@@ -1,7 +1,5 @@
 """The cache folder: where its entries lie, what names them, and how tensors are kept in it."""
 
-import hashlib
-import weakref
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,8 +13,6 @@ from napari_wsi_trust.slide.identity import digest_of
 
 # It decides how pixels are read and tissue is found, so it is part of every key.
 RELEASE = version("napari-wsi-trust")
-
-_weight_digests: weakref.WeakKeyDictionary[Encoder, str] = weakref.WeakKeyDictionary()
 
 
 def cache_name(*key: object) -> str:
@@ -32,16 +28,7 @@ def cache_path(kind: str, *key: object) -> Path:
 def encoder_key(encoder: Encoder) -> tuple[object, ...]:
     """Return all that decides an encoder's features, fine-tuned weights included."""
     key = encoder.spec.model_dump_json(), encoder.arithmetic, encoder.rolls_out
-    return (*key, _weight_digest(encoder)) if encoder.is_tuned else key
-
-
-def _weight_digest(encoder: Encoder) -> str:
-    if encoder not in _weight_digests:
-        digest = hashlib.sha256()
-        for weight in encoder.network.parameters():
-            digest.update(weight.detach().float().contiguous().cpu().numpy())
-        _weight_digests[encoder] = digest.hexdigest()
-    return _weight_digests[encoder]
+    return (*key, encoder.tuning_key) if encoder.is_tuned else key
 
 
 def read_tensors(path: Path) -> dict[str, Tensor] | None:

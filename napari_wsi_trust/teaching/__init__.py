@@ -1,0 +1,1 @@
+"""Teaching tissue classes with a brush, and measuring their areas."""
