@@ -1,14 +1,11 @@
 """Small slides for tests, made from the sample."""
 
-import io
 import struct
 
 import numpy as np
 import tifffile
+from dicom_slides import write_level
 from PIL import Image, ImageCms
-from pydicom import Dataset, FileMetaDataset
-from pydicom.encaps import encapsulate
-from pydicom.uid import JPEGBaseline8Bit, VLWholeSlideMicroscopyImageStorage, generate_uid
 
 from napari_wsi_trust import SAMPLE_SLIDE
 from napari_wsi_trust.slide.geometry import Box
@@ -72,26 +69,8 @@ def write_dicom(folder, pixels, mpp=MPP, name="level", suffix=".dcm"):
     """One series, with a file for each of two levels."""
     folder.mkdir(parents=True, exist_ok=True)
     for factor in (1, 4):
-        level, header = Image.fromarray(pixels).reduce(factor), Dataset()
-        header.file_meta = FileMetaDataset()
-        header.file_meta.TransferSyntaxUID = JPEGBaseline8Bit
-        header.SOPClassUID = VLWholeSlideMicroscopyImageStorage
-        header.SeriesInstanceUID = generate_uid(entropy_srcs=[name])
-        header.SOPInstanceUID = generate_uid(entropy_srcs=[name, str(factor)])
-        header.ImageType = ["ORIGINAL", "PRIMARY", "VOLUME", "NONE"]
-        header.DimensionOrganizationType, header.PhotometricInterpretation = "TILED_FULL", "YBR_FULL_422"
-        header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows = level.size
-        header.Rows, header.Columns, header.SamplesPerPixel, header.PlanarConfiguration = 256, 256, 3, 0
-        header.BitsAllocated, header.BitsStored, header.HighBit, header.PixelRepresentation = 8, 8, 7, 0
-        measures, shared = Dataset(), Dataset()
-        measures.PixelSpacing = [f"{mpp * factor / 1000:.8f}"] * 2
-        shared.PixelMeasuresSequence, header.SharedFunctionalGroupsSequence = [measures], [shared]
-        corners = [(x, y) for y in range(0, level.height, 256) for x in range(0, level.width, 256)]
-        frames = [io.BytesIO() for _ in corners]
-        for (x, y), frame in zip(corners, frames, strict=True):
-            level.crop((x, y, x + 256, y + 256)).save(frame, "JPEG", quality=95, subsampling="4:2:2")
-        header.NumberOfFrames, header.PixelData = len(frames), encapsulate([frame.getvalue() for frame in frames])
-        header.save_as(folder / f"{name}{factor}{suffix}", enforce_file_format=True)
+        level = np.asarray(Image.fromarray(pixels).reduce(factor))
+        write_level(folder / f"{name}{factor}{suffix}", [level], mpp * factor, series=name)
     return folder
 
 
@@ -102,10 +81,10 @@ def swapped_profile():
     return swapped.replace("sRGB".encode("utf-16-be"), "BGR ".encode("utf-16-be"))
 
 
-def empty_tiles(path, tiles):
-    """As if these tiles of the first page had never been scanned."""
+def empty_tiles(path, tiles, page=0):
+    """As if these tiles had never been scanned."""
     with tifffile.TiffFile(path, mode="r+") as tiff:
-        counts = tiff.pages[0].tags["TileByteCounts"]
+        counts = tiff.pages[page].tags["TileByteCounts"]
         counts.overwrite([0 if index in tiles else count for index, count in enumerate(counts.value)])
     return path
 

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from napari_wsi_trust.features.feature_files import is_feature_file
-from napari_wsi_trust.slide.readers.formats import find_slides
+from napari_wsi_trust.slide.parts import find_slides, shown_folders
 
 
 def files_in(folder: Path, *, features: bool = True) -> list[Path]:
     """The slides, and if asked the feature files, in and below a folder."""
-    bags = filter(is_feature_file, folder.rglob("*")) if features else ()
-    shown = (bag for bag in bags if not any(part.startswith(".") for part in bag.relative_to(folder).parts))
-    return sorted([*find_slides(folder), *shown])
+    files = (file for each in shown_folders(folder) for file in each.glob("[!.]*")) if features else ()
+    return sorted([*find_slides(folder), *filter(is_feature_file, files)])
 
 
 def find_inputs(paths: Sequence[Path], *, features: bool = True) -> list[Path]:

@@ -1,32 +1,85 @@
 """Which files make up one slide: finding slides in a folder, and telling whether one has changed."""
 
 import hashlib
+import os
 import re
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.slide.scenes import file_and_scene, scene_path
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
-TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".qptiff")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".jp2", ".j2k", ".jpx", ".jpf", ".webp", ".gif")
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff")
 SCANNER_SUFFIXES = (".svs", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs", ".svslide", ".bif", ".czi", ".dcm", ".avs")
-SLIDE_SUFFIXES = SCANNER_SUFFIXES + TIFF_SUFFIXES + IMAGE_SUFFIXES
-#: Slides that cannot be read. They are found all the same, so that a batch reports them.
-FOREIGN_FORMATS = {".vsi": "Olympus VSI", ".isyntax": "Philips iSyntax", ".kfb": "KFBIO", ".sdpc": "SDPC"}
+DEEP_ZOOM_SUFFIX = ".dzi"
+SLIDE_SUFFIXES = (*SCANNER_SUFFIXES, *TIFF_SUFFIXES, *IMAGE_SUFFIXES, DEEP_ZOOM_SUFFIX)
+#: Slides and images that cannot be read. They are found all the same, so that a batch reports them.
+FOREIGN_FORMATS = {
+    **{".vsi": "Olympus VSI", ".oib": "Olympus OIB", ".oir": "Olympus OIR", ".nd2": "Nikon ND2", ".lif": "Leica LIF"},
+    **{".isyntax": "Philips iSyntax", ".i2syntax": "Philips iSyntax", ".kfb": "KFBIO", ".sdpc": "SDPC"},
+    **{".mds": "Motic MDS", ".mdsx": "Motic MDSX", ".tmap": "TMAP", ".ibl": "IBL", ".zyp": "ZYP", ".tron": "TRON"},
+    **{".zvi": "Zeiss ZVI", ".lsm": "Zeiss LSM", ".ims": "Imaris", ".afi": "Aperio AFI", ".ndpis": "NDPI set"},
+    **{".szi": "zipped DeepZoom", ".ozx": "zipped OME-Zarr", ".zif": "Zoomify", ".iris": "Iris"},
+    **{".heic": "HEIC", ".heif": "HEIF", ".avif": "AVIF", ".jxl": "JPEG XL", ".jxr": "JPEG XR", ".psd": "Photoshop"},
+    **{".ppm": "Netpbm", ".pgm": "Netpbm", ".pnm": "Netpbm", ".tga": "TGA", ".dng": "camera raw"},
+}
+ZARR_MARKS = (".zgroup", ".zarray", "zarr.json")
 WHOLE_SLIDE_CLASS = "1.2.840.10008.5.1.4.1.1.77.1.6"
 SERIES_TAG = 0x0020000E
+SAMPLED_TILE_FILES = 256
+
+
+def slide_exists(path: Path) -> bool:
+    """Whether a slide's file or folder is there. A scene's own path never is."""
+    return file_and_scene(path)[0].exists()
+
+
+def shown_folders(folder: Path) -> Iterator[Path]:
+    """A folder and those below it, but for hidden ones and those that hold one slide's tiles."""
+    waiting = [folder] if folder.is_dir() else []
+    seen = set()
+    while waiting:
+        current = waiting.pop()
+        if (real := current.resolve()) in seen:  # A link may lead back up.
+            continue
+        seen.add(real)
+        yield current
+        with suppress(OSError):
+            if not is_zarr(current) and not _is_deep_zoom_tiles(current):
+                below = [Path(entry) for entry in os.scandir(current) if entry.is_dir() and entry.name[0] != "."]
+                waiting += sorted((each for each in below if not _is_deep_zoom_tiles(each)), reverse=True)
 
 
 def find_slides(folder: Path) -> list[Path]:
-    """The slides in and below a folder, each once however many files it has. Hidden files are passed over."""
-    folders = [folder, *(path for path in folder.rglob("*") if path.is_dir())] if folder.is_dir() else []
-    visible = [each for each in folders if not any(part.startswith(".") for part in each.relative_to(folder).parts)]
-    return sorted(slide for each in visible for slide in _slides_in(each))
+    """The slides in and below a folder, each once however many files it has, and each scene of an OME file."""
+    found = []
+    for path in sorted(slide for each in shown_folders(folder) for slide in _slides_in(each)):
+        count = _scene_count(path)
+        found += [scene_path(path, number + 1) for number in range(count)] if count > 1 else [path]
+    return found
+
+
+def _scene_count(path: Path) -> int:
+    """Only what is named as OME is opened, since a folder may hold a million tiles. Others fail in their turn."""
+    if path.suffix.lower() not in SLIDE_SUFFIXES and is_zarr(path):
+        from napari_wsi_trust.slide.readers.ome_zarr import zarr_scene_count  # The readers are slow to import.
+
+        return zarr_scene_count(path)
+    if path.stem.lower().endswith(".ome"):
+        from napari_wsi_trust.slide.readers.tiff import tiff_scene_count
+
+        return tiff_scene_count(path)
+    return 1
 
 
 def _slides_in(folder: Path) -> list[Path]:
     try:
+        if is_zarr(folder) or _is_deep_zoom_tiles(folder):
+            return [folder]
         files = _files_in(folder)
         series = dicom_series(folder)
         parts = {part for members in series for part in members}
@@ -40,13 +93,20 @@ def _slides_in(folder: Path) -> list[Path]:
 
 
 def files_of(path: Path) -> list[Path]:
-    """All the files of a slide, starting with one that opens it."""
+    """The files of a slide, starting with one that opens it. Of a folder of tiles, an evenly spread few."""
+    path = file_and_scene(path)[0]
+    if is_zarr(path):
+        return _spread_files(path)
+    if index := deep_zoom_of(path):
+        return [index, *_spread_files(deep_zoom_tiles(index))]
     if path.is_dir():
         series = dicom_series(path)
         if len(series) > 1:
             raise TrustError(f"{path} holds {len(series)} DICOM slides; choose any file of the one that you want.")
         if not series:
-            raise TrustError(f"{path} is a folder without a DICOM slide; choose a slide file inside it.")
+            raise TrustError(
+                f"{path} is a folder without a DICOM slide, OME-Zarr or DeepZoom; choose a slide file inside it."
+            )
         return series[0]
     if path.suffix.lower() == ".mrxs":
         data = path.with_suffix("")
@@ -61,6 +121,8 @@ def files_of(path: Path) -> list[Path]:
 def fingerprint(path: Path) -> str:
     """Identify a slide by the content of all its files, whatever their names."""
     digests = sorted(map(_digest, files_of(path)))
+    if scene := file_and_scene(path)[1]:
+        digests.append(f"scene {scene}")
     return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
@@ -74,6 +136,50 @@ def _digest(path: Path) -> str:
             file.seek(offset)
             digest.update(file.read(block_bytes))
     return digest.hexdigest()
+
+
+def is_zarr(path: Path) -> bool:
+    """Whether a path is a Zarr folder."""
+    return any(os.path.isfile(path / mark) for mark in ZARR_MARKS)  # noqa: PTH113 - Path raises if access is denied.
+
+
+def deep_zoom_tiles(index: Path) -> Path:
+    """The folder that holds the tiles of a .dzi file."""
+    return index.with_name(f"{index.stem}_files")
+
+
+def deep_zoom_of(path: Path) -> Path | None:
+    """The .dzi file that a path means: itself, the one whose tiles it holds, or the only one in it."""
+    if not path.is_dir():
+        return path if path.suffix.lower() == DEEP_ZOOM_SUFFIX else None
+    if _is_deep_zoom_tiles(path):
+        return _index_beside(path)
+    indices = [file for file in _files_in(path) if file.suffix.lower() == DEEP_ZOOM_SUFFIX]
+    return indices[0] if len(indices) == 1 else None
+
+
+def _is_deep_zoom_tiles(folder: Path) -> bool:
+    return folder.name.endswith("_files") and _index_beside(folder).is_file()
+
+
+def _index_beside(folder: Path) -> Path:
+    return folder.with_name(folder.name.removesuffix("_files") + DEEP_ZOOM_SUFFIX)
+
+
+def _spread_files(folder: Path) -> list[Path]:
+    """Some files from all over a tree, without those that a desktop leaves in it."""
+    names = sorted(
+        (parent, name)
+        for parent, _, files in os.walk(folder)
+        for name in files
+        if (name.startswith(".z") or not name.startswith(".")) and name not in ("Thumbs.db", "desktop.ini")
+    )
+    return [Path(*parts) for parts in names[:: len(names) // SAMPLED_TILE_FILES + 1]]
+
+
+def is_dicom_slide(path: Path) -> bool:
+    """Whether a file is part of a DICOM slide."""
+    return _series_of(path) is not None
 
 
 def dicom_series(folder: Path) -> list[list[Path]]:

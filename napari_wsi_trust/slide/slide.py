@@ -27,7 +27,10 @@ TILE_OVERSAMPLING = 1.8
 
 
 class Slide:
-    """A whole-slide file, a folder of one DICOM series, or a plain image. Reading is safe from several threads."""
+    """A whole-slide file or one of its scenes, a DICOM, OME-Zarr or DeepZoom folder, or a plain image.
+
+    Reading is safe from several threads. Use it in a `with` block to close its files.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -36,6 +39,8 @@ class Slide:
         self.width, self.height = self._source.levels[0].size_px
         #: The scanned part of the glass.
         self.bounds = self._source.bounds or Box(0, 0, self.width, self.height)
+        #: How many planes of focus the file holds. Only one of them is read.
+        self.focal_planes = self._source.focal_planes
         mpp_x, mpp_y = self._source.mpp_xy or (math.nan, math.nan)
         #: What the file says, believable or not. Pixels that are not square have no one scale.
         self.stated_mpp = mpp_x if math.isclose(mpp_x, mpp_y, rel_tol=0.05) else None

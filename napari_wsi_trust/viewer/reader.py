@@ -9,6 +9,7 @@ from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import SAMPLE_SLIDE
 from napari_wsi_trust.result.store import RESULT_SUFFIX, load_result, with_slide_at
 from napari_wsi_trust.result.types import Result
+from napari_wsi_trust.slide.parts import slide_exists
 from napari_wsi_trust.slide.readers.formats import fingerprint, is_for_us
 from napari_wsi_trust.slide.slide import Slide
 from napari_wsi_trust.viewer.canvas.layers import (
@@ -55,7 +56,7 @@ def read(path: Path) -> list[LayerData]:
     except (TrustError, OSError) as error:
         name = result.slide.path.name
         moved = f"{name} is no longer where it was analysed, so a thumbnail is shown."
-        missing = str(error) if result.slide.path.exists() else moved
+        missing = str(error) if slide_exists(result.slide.path) else moved
         subject = Subject(result.slide.path, result.slide.bounds, result.slide.mpp, result, missing)
         return [thumbnail_layer(result, subject), *overlay_layers(result, subject)]
 

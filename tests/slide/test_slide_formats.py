@@ -144,7 +144,7 @@ def test_unscanned_tiles_and_transparent_pixels_are_white(tmp_path):
     for path in (sparse, write_tiff(tmp_path / "b.tif", rgba), saved(tmp_path / "c.png", rgba)):
         np.testing.assert_array_equal(pixels_of(path), np.where(rgba[..., 3:], PIXELS, 255))
     with Slide(sparse) as slide:
-        assert slide.bounds == Box(256, 0, 700 - 256, 524)
+        assert slide.bounds == WHOLE  # QuPath counts from the image's corner, whatever tiles are empty.
 
 
 def test_an_icc_profile_is_applied_once_and_a_broken_one_never(tmp_path):

@@ -180,3 +180,10 @@ def test_tissue_under_ink_follows_the_scope(tmp_path):
     rest = Scope(struck_out_wkt=left).applied_to(tissue).under_ink
     assert kept[:, :60].sum() == kept.sum() > 0
     assert np.array_equal(kept ^ rest, tissue.under_ink)
+
+
+@pytest.mark.parametrize("order", [[1, 0, 2], [1, 2, 0], [1, 0, 1]], ids=["light green", "methyl green", "fast green"])
+def test_a_green_counterstain_is_tissue(order):
+    thumbnail = glass()
+    thumbnail[SECTION] = dermis(320, 240)[::4, ::4, order]
+    assert_only_the_section(mask_of(thumbnail))

@@ -50,7 +50,7 @@ class ScannerLevel:
 
 
 def open_scanner(path: Path) -> Source:
-    """Raises OpenSlideError."""
+    """A slide that OpenSlide reads. Raises OpenSlideError."""
     handle = Handle(path)
     slide = handle.current
     properties = slide.properties
@@ -69,6 +69,8 @@ def open_scanner(path: Path) -> Source:
         )
 
     bounds = numbers("bounds-x", "bounds-y", "bounds-width", "bounds-height")
+    if properties["openslide.vendor"] == "generic-tiff":
+        bounds = []  # OpenSlide leaves out its empty edge tiles, but QuPath and Bio-Formats count from its corner.
     mpp = numbers("mpp-x", "mpp-y")
     red, green, blue = bytes.fromhex(properties.get("openslide.background-color", "ffffff"))
     return Source(

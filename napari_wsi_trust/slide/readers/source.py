@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +18,7 @@ WHITE = (255, 255, 255)
 BLACK = (0, 0, 0)
 # Larger reads go piece by piece, which bounds memory on slides that have no pyramid.
 LARGEST_READ_PX = 2048
+CONVERT = "export it as an RGB OME-TIFF, with QuPath or the scanner's software"
 
 
 class OtherReaderError(TrustError):
@@ -27,7 +29,27 @@ class DecodeError(Exception):
     """Some of the pixels asked for are damaged."""
 
 
+def damaged(path: Path, cause: object) -> TrustError:
+    """The error for a file that is broken."""
+    return TrustError(f"{path.name} is damaged or incomplete ({cause}); copy or export it again.")
+
+
+def unread_kind(path: Path, format_name: str, cause: object) -> TrustError:
+    """The error for a sound file that uses a part of its format that is not read."""
+    return OtherReaderError(f"{path.name} is a kind of {format_name} that is not read ({cause}); {CONVERT}.")
+
+
+def multiplex(path: Path) -> TrustError:
+    """The error for an image that is neither one grey plane nor a picture in colour."""
+    return OtherReaderError(
+        f"{path.name} is a multiplex image or a stack of planes; "
+        "export one channel or an RGB picture, or view it with another napari reader."
+    )
+
+
 class Level(Protocol):
+    """The slide at one scale."""
+
     @property
     def downsample(self) -> float: ...
 
@@ -44,6 +66,8 @@ class Level(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
+    """An open slide file."""
+
     #: Finest first.
     levels: Sequence[Level]
     #: The scanned part of the glass, if the file says.
@@ -52,4 +76,6 @@ class Source:
     mpp_xy: tuple[float, float] | None = None
     background: Colour = WHITE
     icc_profile: bytes | None = None
+    #: How many planes of focus the file holds. The levels are of one.
+    focal_planes: int = 1
     close: Callable[[], object] = lambda: None

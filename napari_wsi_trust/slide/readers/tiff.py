@@ -1,6 +1,5 @@
-"""TIFF files through tifffile: which page is the slide, and which pages are its levels."""
+"""TIFF files through tifffile."""
 
-import itertools
 import logging
 import math
 import struct
@@ -8,126 +7,111 @@ from contextlib import ExitStack
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
-from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
+import numpy as np
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
 
-from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.slide.readers.colour import white_level
-from napari_wsi_trust.slide.readers.source import BLACK, WHITE, Colour, OtherReaderError, Source
-from napari_wsi_trust.slide.readers.tiff_scale import ome_images, ome_mpp, tagged_mpp
-from napari_wsi_trust.slide.readers.tiff_tiles import TiffLevel, Tiles, colour_channels, has_alpha
+from napari_wsi_trust.slide.readers.colour import is_bright_field, white_level
+from napari_wsi_trust.slide.readers.source import BLACK, WHITE, Colour, Source, damaged, multiplex
+from napari_wsi_trust.slide.readers.tiff_scenes import GREYS, Scene, scenes_in
+from napari_wsi_trust.slide.readers.tiff_tiles import Tiles, has_alpha, tiff_level
+from napari_wsi_trust.slide.readers.tiled import TiledLevel, require_within_limits, shrinks_of
+from napari_wsi_trust.slide.scenes import chosen_index, describe
 
-MOST_PAGES = 64
-LARGEST_CACHE_MB = 600
-# The tissue mask needs all of the smallest level, and this much takes minutes to decode.
-LARGEST_OVERVIEW_GIGAPIXELS = 10
-# JPEG decodes at these fractions of its size for less than the whole costs.
-SHRINKS = (2, 4, 8)
 DAMAGED_FILE_ERRORS = (ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, struct.error, ParseError)
+LEAST_ZEROED_SHARE = 0.01
 
 # tifffile logs each oddity that it gets past, which Python would print for want of a handler.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
-def open_tiff(path: Path, *, is_aperio: bool) -> Source | None:
-    """None if OpenSlide or Pillow reads this kind of TIFF better."""
+def open_tiff(path: Path, scene_number: int | None, *, is_aperio: bool) -> Source | None:
+    """One scene of a TIFF file, or None if OpenSlide or Pillow reads this kind of TIFF better."""
     with ExitStack() as opened:
         try:
             tiff = opened.enter_context(TiffFile(path))
-            tiff.filehandle.set_lock(True)
-            pages = [page.aspage() for page in itertools.islice(tiff.pages, MOST_PAGES)]
-            # A label or a thumbnail may come first in OME-TIFF, and a macro image may outsize a small scan elsewhere.
-            full = max(pages, key=_area) if tiff.is_ome or pages[0].is_reduced else pages[0]
-            _require_one_picture(tiff, full, pages, path.name)
-            pyramid = [Tiles(page) for page in _pyramid(tiff, full, pages)]
-            if not _is_ours(pyramid, is_aperio=is_aperio):
+            scenes = scenes_in(tiff)
+            scene = scenes[chosen_index(path, scene_number, [describe(each.name, *each.size_px) for each in scenes])]
+            pyramid = {downsample: Tiles(pages) for downsample, pages in scene.levels().items()}
+            full = pyramid[1]
+            smallest = pyramid[max(pyramid)]
+            if not _is_ours(list(pyramid.values()), is_aperio=is_aperio):
                 return None
-            _require_within_limits(pyramid, path.name)
-            is_deep = full.bitspersample > 8
-            white = white_level(pyramid[-1].spread_sample()) if is_deep else 2**full.bitspersample - 1
-            background = BLACK if is_deep and colour_channels(full) == 1 else WHITE
-            levels = _levels(pyramid, white, background)
-            mpp_xy = next(map(ome_mpp, ome_images(tiff)), None) or tagged_mpp(tiff, full)
+            require_within_limits(path.name, smallest.size_px, max(tiles.cache_size[1] for tiles in pyramid.values()))
+            if _is_multiplex(scene, smallest):
+                raise multiplex(path)
+            if _ends_in_zeros(path, full):
+                raise ValueError("its last pixels are all zeros")
+            is_deep = full.page.bitspersample > 8
+            white = white_level(smallest.spread_sample()) if is_deep else 2**full.page.bitspersample - 1
+            background = BLACK if is_deep and full.channels == 1 else WHITE
+            whole = {downsample: tiles for downsample, tiles in pyramid.items() if tiles.covers(full)}
+            levels = _levels(whole, white, background)
         except DAMAGED_FILE_ERRORS as error:
             raise damaged(path, error) from error
         for level in levels:
             opened.callback(level.forget)
-        close = opened.pop_all().close
-    return Source(levels=levels, mpp_xy=mpp_xy, background=background, icc_profile=full.iccprofile, close=close)
-
-
-def damaged(path: Path, error: Exception) -> TrustError:
-    return TrustError(f"{path.name} is damaged or incomplete ({error}); copy or export it again.")
-
-
-def _area(page: TiffPage) -> int:
-    return page.imagewidth * page.imagelength
-
-
-def _require_one_picture(tiff: TiffFile, full: TiffPage, pages: list[TiffPage], name: str) -> None:
-    """Further RGB pages are other planes of focus, so the first will do. Further grey ones are other markers."""
-    images = ome_images(tiff)
-    is_grey = full.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
-    has_more_planes = (
-        sum(page.shape == full.shape for page in pages) > 1
-        or (tiff.imagej_metadata or {}).get("images", 1) > 1
-        or any(int(image.get("SizeC", 1)) > 1 for image in images[:1])
-    )
-    if full.imagedepth > 1 or (is_grey and not has_alpha(full) and (full.samplesperpixel > 1 or has_more_planes)):
-        raise OtherReaderError(
-            f"{name} is a multiplex image or a stack of planes; "
-            "export one channel or an RGB picture, or view it with another napari reader."
+        return Source(
+            levels=levels,
+            mpp_xy=scene.mpp_xy,
+            background=background,
+            icc_profile=full.page.iccprofile,
+            focal_planes=scene.planes,
+            close=opened.pop_all().close,
         )
-    scales = [scale for scale in map(ome_mpp, images) if scale]
-    if scales and scales.count(scales[0]) > 1:
-        raise OtherReaderError(f"{name} holds {scales.count(scales[0])} scenes; export each as a file of its own.")
 
 
-def _require_within_limits(pyramid: list[Tiles], name: str) -> None:
-    advice = "save it as a tiled pyramidal TIFF"
-    if _area(pyramid[-1].page) > LARGEST_OVERVIEW_GIGAPIXELS * 1e9:
-        raise TrustError(f"{name} has no level under {LARGEST_OVERVIEW_GIGAPIXELS} gigapixels; {advice}.")
-    if max(tiles.cache_size[1] for tiles in pyramid) > LARGEST_CACHE_MB * 1e6:
-        raise TrustError(f"{name} is stored in strips or tiles that take over {LARGEST_CACHE_MB} MB to read; {advice}.")
+def tiff_scene_count(path: Path) -> int:
+    """How many scenes a TIFF file holds. A file that cannot be read counts as one, to fail in its turn."""
+    try:
+        with TiffFile(path) as tiff:
+            return len(scenes_in(tiff))
+    except (OSError, *DAMAGED_FILE_ERRORS):
+        return 1
 
 
-def _pyramid(tiff: TiffFile, full: TiffPage, pages: list[TiffPage]) -> list[TiffPage]:
-    """Levels are known by their shape, because many writers do not flag them."""
-    nested = [page.aspage() for page in full.pages or ()]
-    by_width = {full.imagewidth: full}
-    for page in nested + [page for page in pages if page.is_tiled and not tiff.is_ome]:
-        downsample = _downsample(page, full)
-        is_in_proportion = abs(full.imagelength / downsample - page.imagelength) <= 1.5
-        if is_in_proportion and (page.dtype, page.samplesperpixel) == (full.dtype, full.samplesperpixel):
-            by_width.setdefault(page.imagewidth, page)
-    return sorted(by_width.values(), key=_area, reverse=True)
+def _is_multiplex(scene: Scene, smallest: Tiles) -> bool:
+    """Further RGB planes are other depths of focus, so one will do. Further grey ones are other markers."""
+    page = scene.pages[0]
+    if page.imagedepth > 1:
+        return True
+    if page.photometric not in GREYS or has_alpha(page):
+        return False
+    if smallest.channels == 3:
+        return page.bitspersample != 8 or not is_bright_field(smallest.spread_sample())
+    return len(scene.pages) * page.samplesperpixel * scene.planes > 1
 
 
-def _downsample(page: TiffPage, full: TiffPage) -> float:
-    return (full.imagewidth + full.imagelength) / (page.imagewidth + page.imagelength)
+def _ends_in_zeros(path: Path, tiles: Tiles) -> bool:
+    """Whether a copy stopped part of the way into a file of the right size. With no compression, that decodes."""
+    page = tiles.page
+    if page.compression != COMPRESSION.NONE or tiles.channels != 3 or page.bitspersample != 8 or has_alpha(page):
+        return False
+    content = np.memmap(path, np.uint8, "r")
+    zeroed_from = len(content) - math.ceil(LEAST_ZEROED_SHARE * page.nbytes)
+    if page.dataoffsets[-1] + page.databytecounts[-1] <= zeroed_from or content[zeroed_from:].any():
+        return False
+    samples = list(tiles.spread_sample())
+    # Black that stands for unscanned glass also lies above or beside the picture, and not only after it.
+    is_black = [not sample[0].any() for sample in samples]
+    return is_black == sorted(is_black) and is_bright_field(samples)
 
 
 def _is_ours(pyramid: list[Tiles], *, is_aperio: bool) -> bool:
     full = pyramid[0].page
-    if full.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE):
+    if full.photometric in GREYS:
         return full.bitspersample > 1
     if is_aperio and full.bitspersample == 8:
-        # OpenSlide knows the colours of all of Aperio's JPEG 2000, and fills the tiles that some scanners leave out.
-        return all(all(each.page.databytecounts) and (each.is_rgb_jpeg or each.is_rgb_jpeg_2000) for each in pyramid)
+        # OpenSlide knows the colours of all of Aperio's JPEG 2000.
+        return all(each.is_rgb_jpeg or each.is_rgb_jpeg_2000 for each in pyramid)
     decodes_to_rgb = full.photometric == PHOTOMETRIC.YCBCR and pyramid[0].is_rgb_jpeg
     return (full.photometric == PHOTOMETRIC.RGB or decodes_to_rgb) and full.compression != COMPRESSION.OJPEG
 
 
-def _levels(pyramid: list[Tiles], white: float, background: Colour) -> list[TiffLevel]:
+def _levels(pyramid: dict[float, Tiles], white: float, background: Colour) -> list[TiledLevel]:
     """Each page, then its shrunken forms as far as the next page."""
-    downsamples = [_downsample(tiles.page, pyramid[0].page) for tiles in pyramid]
-    levels = []
-    for tiles, downsample, next_downsample in zip(pyramid, downsamples, [*downsamples[1:], math.inf], strict=True):
-        shrinks = [
-            shrink
-            for shrink in SHRINKS
-            if tiles.width % shrink == tiles.height % shrink == 0
-            and shrink <= min(tiles.page.imagewidth, tiles.page.imagelength)
-            and shrink * downsample < 0.9 * next_downsample
-        ]
-        levels += [TiffLevel(tiles, downsample, shrink, white, background) for shrink in (1, *shrinks)]
-    return levels
+    nexts = [*list(pyramid)[1:], math.inf]
+    return [
+        tiff_level(tiles, downsample, shrink, white, background)
+        for (downsample, tiles), next_downsample in zip(pyramid.items(), nexts, strict=True)
+        for shrink in shrinks_of(tiles.size_px, (tiles.width, tiles.height), downsample, next_downsample)
+    ]

@@ -1,14 +1,12 @@
 """The scale that a TIFF file states."""
 
+import re
 from xml.etree.ElementTree import Element
 
-from defusedxml import ElementTree
 from tifffile import RESUNIT, TiffFile, TiffPage
 
-MICRONS_IN = {
-    **dict.fromkeys(("µm", "μm", "um", "micron", "microns", r"\u00B5m"), 1.0),
-    **{"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6, "inch": 25400.0},
-}
+from napari_wsi_trust.slide.scale import MICRONS_IN
+
 TAG_UNITS: dict[int, str] = {
     RESUNIT.INCH: "inch",
     RESUNIT.CENTIMETER: "cm",
@@ -17,15 +15,15 @@ TAG_UNITS: dict[int, str] = {
 }
 
 
-def ome_images(tiff: TiffFile) -> list[Element]:
-    """The `Pixels` element of each image in an OME-TIFF, largest first."""
-    if not tiff.ome_metadata:
-        return []
-    images = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image/{*}Pixels")
-    return sorted(images, key=lambda image: -int(image.get("SizeX", 0)) * int(image.get("SizeY", 0)))
+def described_mpp(page: TiffPage) -> tuple[float, float] | None:
+    """From the description, in Aperio's manner, which other makers copy."""
+    found = re.search(r"\bMPP\s*=\s*(\d*[.,]?\d+(?:e-?\d+)?)", page.description, re.IGNORECASE)
+    mpp = float(found[1].replace(",", ".")) if found else 0
+    return (mpp, mpp) if mpp else None
 
 
 def ome_mpp(image: Element) -> tuple[float, float] | None:
+    """From an OME image's `Pixels` element."""
     across, down = (
         float(image.get(f"PhysicalSize{axis}", 0)) * MICRONS_IN.get(image.get(f"PhysicalSize{axis}Unit", "µm"), 0)
         for axis in "XY"

@@ -1,47 +1,47 @@
 """The pixels of one TIFF page, decoded a tile or a strip at a time."""
 
-import functools
-import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+import imagecodecs
 import numpy as np
-import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
+from napari_wsi_trust.slide.readers import codecs
 from napari_wsi_trust.slide.readers.colour import eight_bit
 from napari_wsi_trust.slide.readers.source import LARGEST_READ_PX, Colour, DecodeError, Pixels
+from napari_wsi_trust.slide.readers.tiled import TILE_CACHE_BYTES, TiledLevel
 
-TILE_CACHE_BYTES = 16e6
+COLOURS = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
 UNCOMPRESSED_TILE_PX = 256
 SAMPLED_TILES = 256
-# A JPEG header segment which says that the channels are RGB. Aperio leaves it out, and a decoder then assumes YCbCr.
-RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
-# Aperio names a JPEG 2000 stream's colours in the TIFF tag. The decoder instead takes it for YCbCr if the second
-# channel has a sample for every second pixel, so the two must agree.
-APERIO_CHROMA_STEPS: dict[int, bytes] = {COMPRESSION.APERIO_JP2000_RGB: b"\1", COMPRESSION.APERIO_JP2000_YCBC: b"\2"}
-CHROMA_STEP_IN_HEADER = slice(46, 47)
-
-
-def colour_channels(page: TiffPage) -> int:
-    return 3 if page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) else 1
+# Aperio names a JPEG 2000 stream's colours in the TIFF tag, and the decoder goes by the stream, so the two must agree.
+APERIO_HAS_HALF_CHROMA: dict[int, bool] = {COMPRESSION.APERIO_JP2000_RGB: False, COMPRESSION.APERIO_JP2000_YCBC: True}
+JPEG_2000 = (COMPRESSION.JPEG2000, COMPRESSION.JPEG_2000_LOSSY, *APERIO_HAS_HALF_CHROMA)
 
 
 def has_alpha(page: TiffPage) -> bool:
+    """Whether a page's last sample is its opacity."""
     is_alpha = page.extrasamples[:1] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
-    return is_alpha and page.samplesperpixel == colour_channels(page) + 1
+    return is_alpha and page.samplesperpixel == (4 if page.photometric in COLOURS else 2)
 
 
 class Tiles:
-    """A page's samples as they are stored. A strip is a tile as wide as the page."""
+    """The samples of a page, or of a page for each channel, as stored. A strip is a tile as wide as the page."""
 
-    def __init__(self, page: TiffPage) -> None:
-        self.page = page
+    def __init__(self, pages: Sequence[TiffPage]) -> None:
+        self.page = page = pages[0]
+        self.size_px = page.imagewidth, page.imagelength
+        self.channels = 3 if page.photometric in COLOURS or len(pages) * page.samplesperpixel == 3 else 1
+        self._other_channels = [Tiles([other]) for other in pages[1:]] if self.channels == 3 else []
         self._file = page.parent.filehandle
+        self._file.set_lock(True)
+        if self._file.closed:  # It is another file of the same OME-TIFF set.
+            self._file.open()
         self._decode = page.decode
         self._planes = page.shaped[0]
         self._mapped: NDArray[Any] | None = None
@@ -60,15 +60,32 @@ class Tiles:
         self.rows = math.ceil(page.imagelength / self.height)
         is_jpeg = page.compression == COMPRESSION.JPEG and page.bitspersample == 8
         self.is_rgb_jpeg = is_jpeg and page.shaped[-1] == 3
-        self._jpeg_start = b"\xff\xd8"
-        if self.is_rgb_jpeg:
-            # A JFIF header, which means YCbCr, outranks the marker.
-            self._jpeg_start += RGB_MARKER * (page.photometric == PHOTOMETRIC.RGB) + (page.jpegtables or b"")[2:-2]
+        self._is_jpeg_2000 = page.compression in JPEG_2000 and page.bitspersample == 8 and page.shaped[-1] == 3
 
     @property
     def is_rgb_jpeg_2000(self) -> bool:
-        step = APERIO_CHROMA_STEPS.get(self.page.compression)
-        return step is not None and self.page.shaped[-1] == 3 and self._stored(0)[CHROMA_STEP_IN_HEADER] == step
+        """Whether it is Aperio's JPEG 2000, and decodes to the colours that its tag names."""
+        with suppress(ValueError, LookupError):
+            expected = APERIO_HAS_HALF_CHROMA[self.page.compression]
+            written = int(np.flatnonzero(self.page.databytecounts)[0])
+            return self._is_jpeg_2000 and codecs.has_half_chroma(self._stored(written)) == expected
+        return False
+
+    def is_shrunk(self, samples: NDArray[Any], shrink: int) -> bool:
+        """Whether the decoder has made a tile `shrink` times smaller."""
+        return shrink == 1 or self.is_rgb_jpeg or (self._is_jpeg_2000 and samples.shape[1] * shrink == self.width)
+
+    def covers(self, full: "Tiles") -> bool:
+        """Whether this level has a tile wherever the full image has one. If not, it would show tissue as glass."""
+        if full is self or self._mapped is not None or all(self.page.databytecounts):
+            return True
+        if full._mapped is not None:
+            return False
+        rows, cols = np.divmod(np.flatnonzero(full.page.databytecounts[: full.rows * full.cols]), full.cols)
+        scale = self.size_px[0] / full.size_px[0]
+        own_rows = np.minimum((rows + 0.5) * full.height * scale // self.height, self.rows - 1)
+        own_cols = np.minimum((cols + 0.5) * full.width * scale // self.width, self.cols - 1)
+        return bool(np.take(self.page.databytecounts, (own_rows * self.cols + own_cols).astype(int)).all())
 
     @property
     def cache_size(self) -> tuple[int, float]:
@@ -79,7 +96,14 @@ class Tiles:
         return count, count * tile_bytes
 
     def samples(self, col: int, row: int, shrink: int = 1) -> NDArray[Any] | None:
-        """[rows, cols, samples], or None for a tile that was never written. Only JPEG heeds `shrink`."""
+        """[rows, cols, samples], or None for a tile that was never written. Some codecs heed `shrink`."""
+        channels = [tiles._own_samples(col, row, shrink) for tiles in (self, *self._other_channels)]
+        written = [samples for samples in channels if samples is not None]
+        if len(written) < len(channels):
+            return None
+        return written[0] if len(written) == 1 else np.concatenate(written, axis=-1)
+
+    def _own_samples(self, col: int, row: int, shrink: int) -> NDArray[Any] | None:
         if self._mapped is not None:
             top, left = row * self.height, col * self.width
             return np.concatenate(self._mapped[:, 0, top : top + self.height, left : left + self.width], axis=-1)
@@ -89,7 +113,7 @@ class Tiles:
                 return None
             planes = [self._decoded(index, shrink) for index in indices]
             return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1)
-        except (ValueError, TypeError, RuntimeError, IndexError) as error:  # Each codec has a RuntimeError of its own.
+        except codecs.CODEC_ERRORS as error:
             raise DecodeError(error) from error
 
     def spread_sample(self) -> Iterator[NDArray[Any]]:
@@ -99,7 +123,7 @@ class Tiles:
             with suppress(DecodeError):
                 if (samples := self.samples(col, row)) is not None:
                     step = math.isqrt(samples.size // 5000) + 1
-                    yield samples[::step, ::step, : colour_channels(self.page)].copy()
+                    yield samples[::step, ::step, : self.channels].copy()
 
     def _stored(self, index: int) -> bytes:
         with self._file.lock:
@@ -108,60 +132,45 @@ class Tiles:
 
     def _decoded(self, index: int, shrink: int) -> NDArray[Any]:
         data = self._stored(index)
-        if not self.is_rgb_jpeg:
-            return np.asarray(self._decode(data, index, jpegtables=self.page.jpegtables)[0]).squeeze(0)
-        # Unlike tifffile's decoder this one reports damage, and can skip the detail that is not wanted.
-        smallest = {"min_width": self.width // shrink, "min_height": self.height // shrink} if shrink > 1 else {}
-        return np.asarray(simplejpeg.decode_jpeg(self._jpeg_start + data[2:], **smallest))
+        if self.is_rgb_jpeg:
+            stream = b"\xff\xd8" + (self.page.jpegtables or b"")[2:-2] + data[2:]
+            return codecs.decode_jpeg(stream, is_called_rgb=self.page.photometric != PHOTOMETRIC.YCBCR, shrink=shrink)
+        if self._is_jpeg_2000 and self.page.is_tiled and shrink > 1:
+            samples = np.asarray(imagecodecs.jpeg2k_decode(codecs.shrunk_jpeg_2000(data, shrink)))
+            if samples.shape[1] * shrink == self.width or samples.shape[1] == self.width:
+                return samples
+        return np.asarray(self._decode(data, index, jpegtables=self.page.jpegtables)[0]).squeeze(0)
 
 
-class TiffLevel:
+def tiff_level(tiles: Tiles, page_downsample: float, shrink: int, white: float, background: Colour) -> TiledLevel:
     """A page, `shrink` times smaller than it is stored. `white` is the sample value that becomes 255."""
 
-    def __init__(self, tiles: Tiles, page_downsample: float, shrink: int, white: float, background: Colour) -> None:
-        self._tiles = tiles
-        self._shrink = shrink
-        self._white = white
-        self._background = background
-        self.downsample = page_downsample * shrink
-        self.size_px = tiles.page.imagewidth // shrink, tiles.page.imagelength // shrink
-        self.tile_px = tiles.width // shrink, tiles.height // shrink
-        self._tile = functools.lru_cache(tiles.cache_size[0])(self._rgb_tile)
-
-    def read(self, col: int, row: int, width: int, height: int) -> Image.Image:
-        region = Image.new("RGB", (width, height), self._background)
-        tile_width, tile_height = self.tile_px
-        cols = range(max(col // tile_width, 0), math.ceil(min(col + width, self.size_px[0]) / tile_width))
-        rows = range(max(row // tile_height, 0), math.ceil(min(row + height, self.size_px[1]) / tile_height))
-        for tile_row, tile_col in itertools.product(rows, cols):
-            if tile := self._tile(tile_col, tile_row):
-                region.paste(tile, (tile_col * tile_width - col, tile_row * tile_height - row))
-        return region
-
-    def forget(self) -> None:
-        self._tile.cache_clear()
-
-    def _rgb_tile(self, col: int, row: int) -> Image.Image | None:
-        samples = self._tiles.samples(col, row, self._shrink)
+    def decode(col: int, row: int) -> Image.Image | None:
+        samples = tiles.samples(col, row, shrink)
         if samples is None:
             return None
-        tile = Image.fromarray(self._rgb(samples))
-        if self._shrink > 1 and not self._tiles.is_rgb_jpeg:
-            tile = tile.reduce(self._shrink)
-        # Tiles at the edges are padded.
-        width = min(self.size_px[0] - col * self.tile_px[0], self.tile_px[0])
-        height = min(self.size_px[1] - row * self.tile_px[1], self.tile_px[1])
-        return tile if tile.size == (width, height) else tile.crop((0, 0, width, height))
+        tile = Image.fromarray(_rgb(samples, tiles, white, background))
+        return tile if tiles.is_shrunk(samples, shrink) else tile.reduce(shrink)
 
-    def _rgb(self, samples: NDArray[Any]) -> Pixels:
-        page = self._tiles.page
-        colour = samples[..., : colour_channels(page)]
-        if colour.dtype != np.uint8 or self._white != 255:
-            colour = eight_bit(colour, self._white)
-        if page.photometric == PHOTOMETRIC.MINISWHITE:
-            colour = 255 - colour
-        if has_alpha(page):
-            alpha = samples[..., -1:] / (1 if samples.dtype.kind == "f" else 2**page.bitspersample - 1)
-            covered = colour if page.extrasamples[0] == EXTRASAMPLE.ASSOCALPHA else colour * alpha
-            return eight_bit(covered + (1 - alpha) * self._background, 255)
-        return colour if colour.shape[-1] == 3 else colour.repeat(3, axis=-1)
+    return TiledLevel(
+        decode,
+        downsample=page_downsample * shrink,
+        size_px=(tiles.size_px[0] // shrink, tiles.size_px[1] // shrink),
+        tile_px=(tiles.width // shrink, tiles.height // shrink),
+        background=background,
+        cached_tiles=tiles.cache_size[0],
+    )
+
+
+def _rgb(samples: NDArray[Any], tiles: Tiles, white: float, background: Colour) -> Pixels:
+    page = tiles.page
+    colour = samples[..., : tiles.channels]
+    if colour.dtype != np.uint8 or white != 255:
+        colour = eight_bit(colour, white)
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        colour = 255 - colour
+    if has_alpha(page):
+        alpha = samples[..., -1:] / (1 if samples.dtype.kind == "f" else 2**page.bitspersample - 1)
+        covered = colour if page.extrasamples[0] == EXTRASAMPLE.ASSOCALPHA else colour * alpha
+        return eight_bit(covered + (1 - alpha) * background, 255)
+    return colour if colour.shape[-1] == 3 else colour.repeat(3, axis=-1)

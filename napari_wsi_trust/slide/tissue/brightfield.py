@@ -18,6 +18,8 @@ FAINTEST_INK = 10
 FAINTEST_EOSIN = 2.0
 FAINTEST_GRAIN = 1.0
 ROUGHEST_RED_INK = 3.0
+FAINTEST_COUNTERSTAIN = 8
+SMOOTHEST_COUNTERSTAIN = 3.0
 LEAST_GLASS_SHARE = 0.02
 INK_RIM_PX = 16
 FAT_CELL_UM = 150
@@ -71,6 +73,22 @@ def white_balanced(thumbnail: Pixels, glass: NDArray[np.float64]) -> Channels:
     """Red, green and blue planes in which the glass is grey, and nothing is brighter."""
     gains = (glass.max() / glass).astype(np.float32)
     return _channels((thumbnail * gains).round().clip(max=int(glass.max())))
+
+
+def with_green_as_pink(channels: Channels) -> Channels:
+    """Where the counterstain is green, the same picture in pink, so that it is not taken for ink.
+
+    A stain, unlike a pen, is grainy all over, and is most of the colour on its slide.
+    """
+    red, green, blue = channels
+    is_green = green - np.minimum(red, blue) > FAINTEST_COUNTERSTAIN
+    is_green &= green >= np.maximum(red, blue) - FAINTEST_COUNTERSTAIN
+    is_green &= green > red
+    if is_green.sum() <= 2 * np.count_nonzero(_tint(channels) > FAINTEST_COUNTERSTAIN):
+        return channels
+    if np.quantile(grain(red)[is_green], 0.25) < SMOOTHEST_COUNTERSTAIN:
+        return channels
+    return np.where(is_green, np.stack([green, channels.min(0), channels.max(0)]), channels)
 
 
 def stain_contrast(channels: Channels, glass_level: int) -> Channels:

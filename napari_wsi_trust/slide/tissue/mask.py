@@ -118,6 +118,7 @@ def _seen_and_under_ink(thumbnail: Pixels, mpp: float, sensitivity: float) -> tu
     glass_level = int(glass.max())
     if _is_grey(thumbnail):  # There is no colour to tell ink or shadows by.
         return _tidied(_standing_out(glass_level - channels[0], sensitivity), mpp), no_ink
+    channels = brightfield.with_green_as_pink(channels)
     stained = _standing_out(brightfield.stain_contrast(channels, glass_level), sensitivity)
     ink = brightfield.ink(channels, glass_level, mpp)
     tinted = stained | brightfield.fat(channels, mpp)

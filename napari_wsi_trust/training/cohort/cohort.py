@@ -49,6 +49,8 @@ class Cohort:
     backgrounds: Sequence[tuple[str, Path]] = ()
     #: Whether the user vouches that files with no patient are each from a different one.
     one_slide_per_patient: bool = False
+    #: The encoder of feature files that do not name theirs.
+    feature_encoder: str | None = None
 
     def read(self, ladder: LadderSetting) -> tuple[list[Sample], list[str]]:
         """The samples of the good rows, and every problem found."""
@@ -64,7 +66,7 @@ class Cohort:
             rows = self._rows(sheet, background_task)
             for number, row in tqdm(rows.items(), "Checking the sheet", unit="row", leave=False, disable=None):
                 try:
-                    for sample in _samples(row, locator, folder, ladder):
+                    for sample in _samples(row, locator, folder, ladder, self.feature_encoder):
                         row_numbers.setdefault(sample, number)
                 except (TrustError, OSError) as error:
                     if self.skip_incomplete and isinstance(error, NotFoundError):
@@ -103,7 +105,9 @@ class Cohort:
         return rows
 
 
-def _samples(row: dict[str, str], locator: Locator, folder: Path, ladder: LadderSetting) -> list[Sample]:
+def _samples(
+    row: dict[str, str], locator: Locator, folder: Path, ladder: LadderSetting, encoder: str | None
+) -> list[Sample]:
     filled = {"slide": row["slide"] or row["slides of"], "task": row["task"], "term": row["term"] or row["region"]}
     if empty := [column for column, cell in filled.items() if not cell]:
         raise NotFoundError(f"Fill in {' and '.join(empty)}, or leave such rows out with --skip-incomplete.")
@@ -117,7 +121,7 @@ def _samples(row: dict[str, str], locator: Locator, folder: Path, ladder: Ladder
             site=canonical(row["site"]),
         )
         region = folder / row["region"].replace("\\", "/") if row["region"] else None
-        found = _feature_samples(sample, region) if is_feature_file(path) else _images(sample, row, region, ladder)
+        found = _features(sample, region, encoder) if is_feature_file(path) else _images(sample, row, region, ladder)
         samples += [replace(each, fingerprint=fingerprint(path)) for each in found]
     if row["term"] == BACKGROUND and not all(sample.kind.is_uniform for sample in samples):
         raise TrustError(f"Background must be regions, or tiles of up to {TILE_SIDE_UM[1]} µm; remove this row.")
@@ -143,10 +147,10 @@ def terms_of(samples: Sequence[Sample]) -> dict[str, tuple[str, ...]]:
     return {task: tuple(sorted({s.term for s in samples if s.task == task and s.term})) for task in tasks}
 
 
-def _feature_samples(sample: Sample, region: Path | None) -> list[Sample]:
+def _features(sample: Sample, region: Path | None, encoder: str | None) -> list[Sample]:
     if region:
         raise TrustError("A region needs the slide's pixels; name the slide in place of its feature file.")
-    return [replace(sample, kind=Kind.FEATURES, features=read_bag(sample.path).kind)]
+    return [replace(sample, kind=Kind.FEATURES, features=read_bag(sample.path, encoder).kind)]
 
 
 def _images(sample: Sample, row: dict[str, str], region: Path | None, ladder: LadderSetting) -> list[Sample]:

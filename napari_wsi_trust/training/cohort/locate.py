@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from napari_wsi_trust.batch.inputs import files_in
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.features.feature_files import is_feature_file
-from napari_wsi_trust.slide.parts import SLIDE_SUFFIXES, dicom_series
+from napari_wsi_trust.slide.parts import SLIDE_SUFFIXES, deep_zoom_of, dicom_series, is_zarr, slide_exists
 from napari_wsi_trust.wording import canonical
 
 TCGA_PATIENT = re.compile(r"tcga-\w\w-\w{4}", re.IGNORECASE)
@@ -34,7 +34,7 @@ class Locator:
         index = defaultdict(list)
         for path in files_in(self._folder):
             names = {path.relative_to(self._folder).as_posix(), path.name}
-            if not path.is_dir():
+            if not path.is_dir() or is_zarr(path):
                 names |= {re.sub(r"(?i)\.ome$", "", path.stem), path.stem}
             for name in set(map(canonical, names)):
                 index[name].append(path)
@@ -52,7 +52,8 @@ class Locator:
         written = cell.replace("\\", "/")
         path = self._folder / written
         as_windows = PureWindowsPath(cell)
-        if path.is_file() or (path.is_dir() and dicom_series(path)):
+        is_slide_folder = path.is_dir() and (is_zarr(path) or deep_zoom_of(path) or dicom_series(path))
+        if is_slide_folder or (slide_exists(path) and not path.is_dir()):
             return path.resolve()
         matches = self._by_name.get(canonical(as_windows.name if as_windows.anchor else written), [])
         if not matches and as_windows.suffix.lower() in SLIDE_SUFFIXES:
