@@ -29,7 +29,7 @@ class _Lines(io.TextIOBase):
 
 
 def main() -> int:
-    """Run the command that this process was given, and return its exit status."""
+    """Run the command that this process was given, and return 0 if it came to its end, whatever its answer."""
     pipe = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Whatever a library prints must stay out of the pipe.
 
@@ -38,10 +38,11 @@ def main() -> int:
 
     try:
         with listening(send), redirect_stdout(_Lines(send)):
-            return run_command(sys.argv[1:])
+            run_command(sys.argv[1:])
     except Exception as error:
         send(Failure(explain(error)))
         return 1
+    return 0
 
 
 if __name__ == "__main__":

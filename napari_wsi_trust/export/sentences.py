@@ -4,6 +4,7 @@ import math
 
 import shapely
 
+from napari_wsi_trust.result.case import is_negative
 from napari_wsi_trust.result.types import Focus, Result, Status
 from napari_wsi_trust.wording import percent
 
@@ -53,8 +54,7 @@ def foci_note(result: Result) -> str:
         if len(foci) == 1:
             return f"1 suspicious focus, {longest} long."
         return f"{len(foci)} suspicious foci, up to {longest} long."
-    is_negative = result.status is not Status.UNFAMILIAR and result.term in result.negative_terms
-    if is_negative and result.smallest_focus_um:
+    if is_negative(result) and result.smallest_focus_um:
         return f"A focus under {result.smallest_focus_um:.0f} µm across may be missed."
     return ""
 

@@ -27,6 +27,11 @@ def is_finding(result: Result) -> bool:
     return result.status is not Status.UNFAMILIAR and result.term not in result.negative_terms
 
 
+def is_negative(result: Result) -> bool:
+    """Return whether the verdict states an absence."""
+    return result.status is not Status.UNFAMILIAR and result.term in result.negative_terms
+
+
 def standing(result: Result) -> str:
     """Return the status in one word, which is `clear` for a verdict with no doubt but that it is not validated."""
     return CLEAR if result.is_clear else result.status.value

@@ -1,76 +1,148 @@
-"""The training dock's table of reviewed slides."""
+"""The Train dock's two lists: the reviewed slides, and their terms."""
 
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
+from qtpy.QtCore import QSignalBlocker, Qt, Signal
+from qtpy.QtWidgets import QHeaderView, QListWidget, QListWidgetItem, QTableWidget, QTableWidgetItem
 
+from napari_wsi_trust.batch.cases import assign_cases
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.result.review import SavedReview, Stamp, read_review_file, review_files, stamp_of
-from napari_wsi_trust.viewer.train.sheet import lessons_in
-from napari_wsi_trust.viewer.widgets.controls import plain_tooltip
+from napari_wsi_trust.viewer.train.sheet import patients_of, terms_in
+from napari_wsi_trust.viewer.widgets.controls import Notice, plain_tooltip
 
-SLIDE, LESSONS, PATIENT = range(3)
+SLIDE_COLUMN = 0
+TERMS_COLUMN = 1
+CASE_COLUMN = 2
+NO_NEGATIVE = "None of these is a negative"
+
+
+@dataclass(frozen=True, eq=False)
+class _Row:
+    saved: SavedReview
+    terms: Counter[str]
 
 
 class ReviewTable(QTableWidget):
-    """It is filled after each edit of any review, so only files and rows that have changed are read and written."""
+    """The slides to learn from. It is filled after each edit of any review, so only changed files are read."""
 
-    def __init__(self) -> None:
+    #: A slide was ticked or unticked.
+    ticks_changed = Signal()
+
+    def __init__(self, notice: Notice) -> None:
         super().__init__(0, 3)
-        self._read: dict[tuple[Path, Stamp | None], SavedReview] = {}
-        #: Each with what can be learnt from it.
-        self._rows: list[tuple[SavedReview, str]] = []
-        #: What the user has set, by the slides' fingerprints.
-        self.patients: dict[str, str] = {}
-        self._is_ticked: dict[str, bool] = {}
-        self.setHorizontalHeaderLabels(["Slide", "Your terms", "Patient"])
-        self.horizontalHeaderItem(PATIENT).setToolTip("Type one name beside all slides of a patient, for a fair test.")
+        self._notice = notice
+        self._read: dict[tuple[Path, Stamp | None, bool], _Row] = {}
+        self._rows: list[_Row] = []
+        #: The fingerprints of those slides.
+        self._unticked = set[str]()
+        self.setHorizontalHeaderLabels(["Slide", "Your terms", "Case"])
+        self.horizontalHeaderItem(CASE_COLUMN).setToolTip("The slides of one case count as one patient's.")
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.horizontalHeader().setStyleSheet("QHeaderView::section { padding: 2px }")
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 8)
         self.setWordWrap(False)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.itemChanged.connect(self._note_edit)
 
     def ticked(self) -> list[SavedReview]:
-        return [saved for saved, _ in self._rows if self._is_ticked.get(saved.fingerprint, True)]
+        """Return the reviews to learn from."""
+        return [row.saved for row in self._rows if row.saved.fingerprint not in self._unticked]
+
+    def terms(self) -> list[str]:
+        """Return the terms on the ticked slides."""
+        return sorted({term for row in self._rows if row.saved.fingerprint not in self._unticked for term in row.terms})
 
     def fill(self, *, from_regions: bool) -> None:
-        """Lists all that can be read, and then raises for a review that cannot."""
+        """List all that can be read, and then raise for a review that cannot."""
         earlier = self._read
         self._read = {}
         problems = []
         for path in review_files():
-            key = path, stamp_of(path)
+            key = path, stamp_of(path), from_regions
             try:
-                self._read[key] = earlier.get(key) or read_review_file(path)
+                self._read[key] = earlier.get(key) or _row_of(read_review_file(path), from_regions=from_regions)
             except TrustError as error:
                 problems.append(error)
-        rows = [(saved, lessons_in(saved.review, from_regions=from_regions)) for saved in self._read.values()]
         shown = self._rows
-        self._rows = sorted((row for row in rows if row[1]), key=lambda row: row[0].slide.parts)
-        self.setRowCount(len(self._rows))
-        for index, (saved, lessons) in enumerate(self._rows):
-            if index >= len(shown) or shown[index][0] is not saved or shown[index][1] != lessons:
-                self._write_row(index, saved, lessons)
+        self._rows = sorted((row for row in self._read.values() if row.terms), key=lambda row: row.saved.slide.parts)
+        with QSignalBlocker(self):
+            self.setRowCount(len(self._rows))
+            for index, row in enumerate(self._rows):
+                if index >= len(shown) or shown[index] is not row:
+                    self._write_row(index, row, from_regions=from_regions)
+            for index, name in enumerate(patients_of([row.saved for row in self._rows])):
+                if self.item(index, CASE_COLUMN).text() != name:
+                    self.item(index, CASE_COLUMN).setText(name)
         if problems:
             raise problems[0]
 
-    def _write_row(self, index: int, saved: SavedReview, lessons: str) -> None:
-        slide = _fixed_item(saved.slide.name, str(saved.slide))
-        is_ticked = self._is_ticked.get(saved.fingerprint, True)
-        slide.setCheckState(Qt.CheckState.Checked if is_ticked else Qt.CheckState.Unchecked)
-        self.setItem(index, SLIDE, slide)
-        self.setItem(index, LESSONS, _fixed_item(lessons, lessons))
-        self.setItem(index, PATIENT, QTableWidgetItem(self.patients.get(saved.fingerprint, "")))
+    def _write_row(self, index: int, row: _Row, *, from_regions: bool) -> None:
+        slide = _fixed_item(row.saved.slide.name, str(row.saved.slide))
+        slide.setCheckState(_tick(row.saved.fingerprint not in self._unticked))
+        terms = ", ".join(f"{count} {term}" if from_regions else term for term, count in row.terms.items())
+        self.setItem(index, SLIDE_COLUMN, slide)
+        self.setItem(index, TERMS_COLUMN, _fixed_item(terms, terms))
+        self.setItem(index, CASE_COLUMN, QTableWidgetItem())
 
     def _note_edit(self, item: QTableWidgetItem) -> None:
-        fingerprint = self._rows[item.row()][0].fingerprint
-        if item.column() == SLIDE:
-            self._is_ticked[fingerprint] = item.checkState() == Qt.CheckState.Checked
-        elif item.column() == PATIENT:
-            self.patients[fingerprint] = item.text()
+        saved = self._rows[item.row()].saved
+        if item.column() == CASE_COLUMN:
+            with self._notice.reporting():
+                assign_cases({saved.slide: item.text()}, saved.slide.parent)
+            return
+        if item.checkState() == Qt.CheckState.Checked:
+            self._unticked.discard(saved.fingerprint)
+        else:
+            self._unticked.add(saved.fingerprint)
+        self.ticks_changed.emit()
+
+
+class NegativeTicks(QListWidget):
+    """The terms, with a tick for each that states an absence. Nothing is ticked for the user."""
+
+    def __init__(self) -> None:
+        super().__init__(toolTip="A negative, such as benign, is held to stricter rules than a finding.")
+        self._terms: list[str] = []
+        self.itemChanged.connect(self._keep_consistent)
+
+    def offer(self, terms: Iterable[str]) -> None:
+        """List these terms. Those that stay keep their ticks, but a new term has yet to be judged."""
+        terms = list(terms)
+        if terms == self._terms:
+            return
+        ticked = self._ticked()
+        self._terms = terms
+        with QSignalBlocker(self):
+            self.clear()
+            for text in [*terms, NO_NEGATIVE] if terms else []:
+                QListWidgetItem(text, self).setCheckState(_tick(text in ticked and text != NO_NEGATIVE))
+
+    def negatives(self) -> list[str]:
+        """Return the values for `--negative`. With none, training asks unless every term is plain."""
+        return ["none" if text == NO_NEGATIVE else text for text in self._ticked()]
+
+    def _ticked(self) -> list[str]:
+        items = map(self.item, range(self.count()))
+        return [item.text() for item in items if item.checkState() == Qt.CheckState.Checked]
+
+    def _keep_consistent(self, changed: QListWidgetItem) -> None:
+        if changed.checkState() == Qt.CheckState.Checked:
+            for item in map(self.item, range(self.count())):
+                if (item.text() == NO_NEGATIVE) != (changed.text() == NO_NEGATIVE):
+                    item.setCheckState(Qt.CheckState.Unchecked)
+
+
+def _row_of(saved: SavedReview, *, from_regions: bool) -> _Row:
+    return _Row(saved, terms_in(saved.review, from_regions=from_regions))
+
+
+def _tick(is_ticked: bool) -> Qt.CheckState:
+    return Qt.CheckState.Checked if is_ticked else Qt.CheckState.Unchecked
 
 
 def _fixed_item(text: str, tooltip: str) -> QTableWidgetItem:

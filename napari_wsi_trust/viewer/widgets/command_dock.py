@@ -1,34 +1,43 @@
-"""What the worklist and the training dock share: each runs a `wsi-trust` command, since this process has no torch."""
+"""What the Worklist and the Train dock share: each runs `wsi-trust` commands, since this process has no torch."""
 
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import napari
 from qtpy.QtCore import QCoreApplication, QEvent, QFileSystemWatcher, QProcess, QTimer
-from qtpy.QtWidgets import QDockWidget, QMainWindow, QProgressBar, QWidget
+from qtpy.QtWidgets import QProgressBar, QWidget
 
+from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.result.review import reviews_folder
-from napari_wsi_trust.viewer.reader import DOCK, PLUGIN
+from napari_wsi_trust.training.progress import Count, Failure, Record, from_line
+from napari_wsi_trust.viewer.docks import analyze_dock, place_beside
 from napari_wsi_trust.viewer.widgets.controls import Notice, button
+
+if TYPE_CHECKING:
+    from napari_wsi_trust.viewer.analyze.dock import AnalyzeDock
 
 # A note is saved as it is typed, so wait for a pause.
 REVIEW_PAUSE_MS = 400
 
 
 class CommandDock(QWidget):
+    """A tab beside the Analyze dock that runs one command at a time, and hears of it as records."""
+
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__()
         self._viewer = viewer
-        self.is_running = False
+        self._finish: Callable[[], object] | None = None
+        self._failure = ""
         self.message = Notice()
+        # Never Qt's busy bar: without a graphics card, its animation takes processor time from the work.
         self.progress = QProgressBar()
         self.stop_button = button("Stop", self.stop)
         self.process = QProcess(self)
-        self.process.readyReadStandardOutput.connect(self._read_lines)
-        self.process.readyReadStandardError.connect(self._read_lines)
+        self.process.setProcessChannelMode(QProcess.ProcessChannelMode.ForwardedErrorChannel)
+        self.process.readyReadStandardOutput.connect(self._read_records)
         self.process.stateChanged.connect(self._notice_end)
-        QCoreApplication.instance().aboutToQuit.connect(self.stop)
+        QCoreApplication.instance().aboutToQuit.connect(self.shut_down)
         self._ending = QTimer(self, singleShot=True, timeout=self._end)
         pause = QTimer(self, singleShot=True, interval=REVIEW_PAUSE_MS)
         self.reviews_changed = pause.timeout
@@ -36,75 +45,90 @@ class CommandDock(QWidget):
             reviews_folder().mkdir(parents=True, exist_ok=True)
             QFileSystemWatcher([str(reviews_folder())], self).directoryChanged.connect(lambda _: pause.start())
         self.analyze_dock()
-        self._placing = QTimer(self, singleShot=True, timeout=self._place_frame)
-        self._placing.start()  # napari frames this widget only once it is made.
+        # napari frames this widget only once it is made.
+        QTimer(self, singleShot=True, timeout=self._place).start()
 
-    def place(self, window: QMainWindow, frame: QDockWidget) -> None:
-        """Move the frame from where napari put it: a small screen has no room below the Analyze dock."""
-        raise NotImplementedError
+    @property
+    def is_running(self) -> bool:
+        """Whether work is under way that Stop would end."""
+        return self._finish is not None
 
-    def take_line(self, line: str, *, is_output: bool) -> None:
-        """From the command's standard output, or else its standard error."""
-        raise NotImplementedError
+    def analyze_dock(self) -> "AnalyzeDock":
+        """Return the Analyze dock, which is opened again if it was closed."""
+        return analyze_dock(self._viewer)
 
-    def take_end(self, exit_code: int | None) -> None:
-        """None if the command was killed by something other than Stop."""
-        raise NotImplementedError
+    def run(self, arguments: Sequence[object], finish: Callable[[], object]) -> None:
+        """Start a command. `finish` is called if it ends by itself and without an error."""
+        self._finish = finish
+        self._failure = ""
+        self.show_count(0, 0)
+        self.refresh()
+        # -P keeps the working folder, which may hold anything, off the import path.
+        self.process.start(sys.executable, ["-P", "-m", "napari_wsi_trust.cli.for_docks", *map(str, arguments)])
+
+    def take(self, record: Record) -> None:
+        """Show what the command has said."""
+        if isinstance(record, Count):
+            self.show_count(record.done, record.total)
+        elif isinstance(record, Failure):
+            self._failure = record.text
+
+    def show_count(self, done: int, total: int) -> None:
+        """Fill the progress bar this far."""
+        self.progress.setRange(0, total or 1)
+        self.progress.setValue(done if total else 0)
+
+    def show_failure(self, reason: str) -> None:
+        """Say why the command ended without an answer."""
+        self.message.say(reason, is_problem=True)
 
     def refresh(self) -> None:
+        """Enable and show what suits the dock's state."""
         self.stop_button.setEnabled(self.is_running)
         self.progress.setVisible(self.is_running)
 
-    def analyze_dock(self) -> Any:
-        """Opened again if it was closed."""
-        return self._viewer.window.add_plugin_dock_widget(PLUGIN, DOCK)[1]
-
-    def run(self, arguments: Sequence[object]) -> None:
-        self.is_running = True
-        self.refresh()
-        # -P keeps the working folder, which may hold anything, off the import path.
-        self.process.start(sys.executable, ["-P", "-X", "utf8", "-m", "napari_wsi_trust", *map(str, arguments)])
-
     def stop(self) -> None:
+        """End the command at once."""
         if self.is_running:
-            self.is_running = False
+            self._finish = None
             self.process.kill()
             self.process.waitForFinished()
             self.message.say("Stopped. Starting again goes on from what was finished.")
             self.refresh()
 
+    def shut_down(self) -> None:
+        """End all work, as the dock closes."""
+        self.stop()
+
     def changeEvent(self, event: QEvent) -> None:
         # napari closes a dock by taking it from its parent.
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.stop()
+            self.shut_down()
         super().changeEvent(event)
 
-    def _place_frame(self) -> None:
-        if (frame := frame_of(self)) and isinstance(window := frame.parentWidget(), QMainWindow):
-            self.place(window, frame)
+    def _place(self) -> None:
+        place_beside(self)
 
-    def _read_lines(self) -> None:
-        for channel in (QProcess.ProcessChannel.StandardError, QProcess.ProcessChannel.StandardOutput):
-            self.process.setReadChannel(channel)
-            while self.process.canReadLine():
-                line = self.process.readLine().data().decode(errors="replace").rstrip()
-                with self.message.reporting():
-                    self.take_line(line, is_output=channel == QProcess.ProcessChannel.StandardOutput)
+    def _read_records(self) -> None:
+        while self.process.canReadLine():
+            with self.message.reporting():
+                self.take(from_line(self.process.readLine().data()))
 
     def _notice_end(self, state: QProcess.ProcessState) -> None:
-        if state == QProcess.ProcessState.NotRunning and self.is_running:
+        if state == QProcess.ProcessState.NotRunning and self._finish:
             self._ending.start()  # Qt is still tidying this run, so the next may not start from here.
 
     def _end(self) -> None:
-        if self.is_running:
-            self.is_running = False
-            has_exited = self.process.error() == QProcess.ProcessError.UnknownError  # Qt's word for no error.
-            with self.message.reporting():
-                self.take_end(self.process.exitCode() if has_exited else None)
-            self.refresh()
-
-
-def frame_of(widget: QWidget) -> QDockWidget | None:
-    while widget is not None and not isinstance(widget, QDockWidget):
-        widget = widget.parentWidget()
-    return widget
+        finish = self._finish
+        self._finish = None
+        if finish is None:
+            return
+        has_exited = self.process.error() == QProcess.ProcessError.UnknownError  # Qt's word for no error.
+        with self.message.reporting():
+            if self._failure:
+                self.show_failure(self._failure)
+            elif has_exited and self.process.exitCode() == 0:
+                finish()
+            else:
+                raise TrustError("The process ended unexpectedly, perhaps for lack of memory; start it again.")
+        self.refresh()

@@ -1,174 +1,317 @@
-"""The Worklist dock: a folder analysed in the background, and stepped through by need for review."""
+"""The Worklist dock: a folder of cases, analysed in the background and stepped through."""
 
-import json
+from collections.abc import Iterable
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import napari
-from qtpy.QtCore import Qt
-from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import QDockWidget, QFileDialog, QLineEdit, QMainWindow, QShortcut
+from qtpy.QtCore import QModelIndex, Qt, QTimer
+from qtpy.QtWidgets import QApplication, QComboBox, QFileDialog, QLineEdit
 
-from napari_wsi_trust.errors import ScaleError
-from napari_wsi_trust.result.request import Effort
-from napari_wsi_trust.viewer.reader import read
+from napari_wsi_trust.batch.cases import Case
+from napari_wsi_trust.errors import ScaleError, TrustError
+from napari_wsi_trust.result.request import AnalysisRequest
+from napari_wsi_trust.result.review import review_stamp
+from napari_wsi_trust.viewer.analyze.dock import AnalyzeDock
+from napari_wsi_trust.viewer.widgets.background import Errands, waited_for
+from napari_wsi_trust.viewer.widgets.charts import plain_label
 from napari_wsi_trust.viewer.widgets.command_dock import CommandDock
-from napari_wsi_trust.viewer.widgets.controls import button, column, row
-from napari_wsi_trust.viewer.worklist.cases import FAILED, WAITING, Case, Choices, Worklist
-from napari_wsi_trust.viewer.worklist.table import CaseTable
+from napari_wsi_trust.viewer.widgets.controls import OneLine, button, column, row
+from napari_wsi_trust.viewer.worklist.analyses import Analyses
+from napari_wsi_trust.viewer.worklist.listing import FILTERS, Listing
+from napari_wsi_trust.viewer.worklist.menus import CaseMenu, ExportMenu
+from napari_wsi_trust.viewer.worklist.slides import ListedSlide, Question
+from napari_wsi_trust.viewer.worklist.table import WorklistTable
 
-# Windows allows a command line 32,767 characters.
-SLIDES_A_COMMAND = 100
-HEIGHT_PX = 210
+# Rows are looked up by the thousand, and the table need not be drawn for each.
+REDRAW_MS = 200
 
 
 class WorklistDock(CommandDock):
+    """It asks what the Analyze dock's choices ask, and shares its results with that dock."""
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
+        self._followed: AnalyzeDock | None = None
+        self.listing: Listing | None = None
         super().__init__(napari_viewer)
-        self.worklist: Worklist | None = None
-        self.table = CaseTable()
-        self.scale = QLineEdit(placeholderText="µm/px")
-        self.folder_button = button("Choose folder…", self._ask_for_folder)
-        self.analyze_button = button("Analyze all", self.analyze_all, "With the Analyze dock's model, task and look.")
-        self.previous_button = button("Previous", lambda: self._step(-1), "Key: Page Up")
-        self.next_button = button("Next", lambda: self._step(1), "Key: Page Down")
-        self.export_button = button("Export table…", self._ask_for_table_file)
-        self._shown: Case | None = None
-        #: The slides still to analyse, and how many of them the running command was given.
-        self._queue: list[Case] = []
-        self._given = 0
-        self._last_error = ""
+        self.question = Question(None)
+        #: The classifier behind the listed areas.
+        self.measured_with = ""
+        #: How many slides Analyze all began with, while it runs.
+        self._batch_size = 0
+        self._lookups: dict[Path, Future[ListedSlide]] = {}
+        self._is_order_due = False
+        self._errands = Errands(self)
+        self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self.refresh)
+        self.analyses = Analyses(self)
+        self._build()
         self._lay_out()
-        self.table.clicked.connect(lambda cell: self._open(self.table.cases()[cell.row()]))
-        QShortcut(QKeySequence("PgUp"), self, self.previous_button.click)
-        QShortcut(QKeySequence("PgDown"), self, self.next_button.click)
-        self.reviews_changed.connect(self.refresh)
-        self.message.say("Choose the model and task in the Analyze dock, then a folder of slides here.")
+        self.analyses.finished.connect(self._take_analysis)
+        self.reviews_changed.connect(self._follow_reviews)
+        self.message.say("Choose the organ in the Analyze tab, and then a folder of slides here.")
         self.refresh()
 
-    def _lay_out(self) -> None:
-        self.scale.setToolTip("Leave it empty unless the images state no scale: it holds for all of the folder.")
-        self.analyze_button.setStyleSheet("font-weight: bold")
-        self.progress.setFixedWidth(140)
-        running = self.folder_button, self.scale, self.analyze_button, self.stop_button
-        buttons = row(*running, self.previous_button, self.next_button, self.export_button)
-        column(self, buttons, row(self.message, self.progress), self.table).setStretchFactor(self.table, 1)
+    @property
+    def is_running(self) -> bool:
+        """Whether Analyze all or a measurement is under way. Getting the next slide ready does not count."""
+        return super().is_running or self._batch_size > 0
 
-    def place(self, window: QMainWindow, frame: QDockWidget) -> None:
-        window.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
-        window.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
-        window.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, frame)
-        window.resizeDocks([frame], [HEIGHT_PX], Qt.Orientation.Vertical)
+    @property
+    def is_up_to_date(self) -> bool:
+        """Whether every row has been looked up and drawn."""
+        return not self._lookups and not self._redraw.isActive()
 
-    def refresh(self) -> None:
-        super().refresh()
-        has_list = self.worklist is not None
-        for widget in (self.folder_button, self.scale):
-            widget.setEnabled(not self.is_running)
-        self.analyze_button.setEnabled(has_list and not self.is_running)
-        for widget in (self.previous_button, self.next_button, self.export_button):
-            widget.setEnabled(has_list)
-        if self.worklist:
-            self.table.fill(self.worklist, self._shown)
+    def analyze_dock(self) -> AnalyzeDock:
+        """Return the Analyze dock, and follow it if it is a new one."""
+        dock = super().analyze_dock()
+        if dock is not self._followed:
+            self._followed = dock
+            dock.stage.subject_changed.connect(self._follow_slide)
+            dock.run.finished.connect(self._follow_analysis)
+            dock.settings.changed.connect(self._follow_choices)
+            keys = {"PgDown": partial(self.step, 1), "PgUp": partial(self.step, -1)}
+            dock.stage.keys.bind(keys, while_open=self)
+        return dock
 
     def choose(self, folder: Path) -> None:
+        """List a folder."""
         with self.message.reporting():
-            self._list(folder)
+            self.listing = waited_for(lambda _: Listing.of(folder), "Finding the slides", self.window())
+            self.message.say("")
+            self._ask_again()
 
     def analyze_all(self) -> None:
-        if self.worklist is None or self.is_running:
+        """Analyse each slide that has no result yet, in the order of the list."""
+        if self.listing is None or self.is_running:
             return
         with self.message.reporting():
-            # Those that failed go last, so that one which ends the process cannot hold up the rest.
-            failed = {case.path for case in self.worklist.cases if case.status == FAILED}
-            waiting = [case for case in self._list(self.worklist.folder).cases if case.status == WAITING]
-            self._queue = sorted(waiting, key=lambda case: case.path in failed)
-            self.progress.setRange(0, len(waiting))
-            self.progress.setValue(0)
-            self._go_on()
-
-    def take_line(self, line: str, *, is_output: bool) -> None:
-        if not is_output:
-            self._last_error = line
-            return
-        summary = json.loads(line)
-        # A DICOM folder may hold other inputs, which get lines too.
-        if self.worklist and self._given and Path(summary["path"]) == self._queue[0].path.resolve():
-            self._given -= 1
-            self.progress.setValue(self.progress.value() + 1)
-            self.worklist.record(self._queue.pop(0), summary)
-            self._say_state()
+            if self._chosen_request() != self.question.request:
+                self._ask_again()
+            listed = (self.listing.slides[path] for case in self.listing.cases for path in case.slides)
+            # Those that failed go last, so that one which is slow to fail holds up no other.
+            waiting = sorted((slide for slide in listed if not slide.result), key=lambda slide: bool(slide.failure))
+            self.analyses.add([slide.path for slide in waiting], self.question)
+            self._batch_size = len(self.analyses.queue)
+            self.show_count(0, self._batch_size)
+            self.message.say("")
             self.refresh()
 
-    def take_end(self, exit_code: int | None) -> None:
-        if not self._given:
-            self._go_on()
-        elif self.worklist:
-            reason = self._last_error if exit_code == 1 else "The analysis process ended, perhaps for lack of memory."
-            self.worklist.fail(self._queue[0], reason)
-            self.message.say(f"{reason} Click Analyze all to go on.", is_problem=True)
+    def step(self, by: int) -> None:
+        """Open the next slide of the list, or the one before."""
+        if (path := self._neighbour(by)) is not None:
+            self.open(path)
 
-    def _list(self, folder: Path) -> Worklist:
-        settings = self.analyze_dock().settings
-        model = settings.model.value
-        task = settings.task.value or None
-        effort = Effort(settings.effort.value)
-        self.worklist = Worklist(folder, Choices(model=model, task=task, effort=effort, mpp=self._typed_mpp()))
-        shown_path = self._shown.path if self._shown else None
-        self._shown = next((case for case in self.worklist.cases if case.path == shown_path), None)
-        self._say_state()
+    def open(self, path: Path) -> None:
+        """Show a slide with the result of its row."""
+        self.message.say("")
+        with self.message.reporting():
+            dock = self.analyze_dock()
+            dock.open(path, self.question.result_for(path))
+            if self._current() != path:
+                raise TrustError(dock.message.text())  # That dock may be behind this one.
+        self._look_up([path])
+
+    def regroup(self) -> None:
+        """Show the cases as they are now, here and in the Analyze dock's tray."""
+        assert self.listing is not None
+        self.listing.regroup()
+        self.message.say("")
+        self._show_case()
         self.refresh()
-        return self.worklist
 
-    def _typed_mpp(self) -> float | None:
+    def stop(self) -> None:
+        """End all analysing and measuring."""
+        self.analyses.stop()
+        super().stop()
+        self._batch_size = 0
+        self.refresh()
+
+    def shut_down(self) -> None:
+        """End all work, and forget the list."""
+        self.listing = None
+        self._cancel_lookups()
+        super().shut_down()
+
+    def refresh(self) -> None:
+        """Draw the list as it is now."""
+        super().refresh()
+        listing = self.listing
+        for widget in (self.folder_button, self.scale):
+            widget.setEnabled(not self.is_running)
+        self.analyze_button.setEnabled(listing is not None and not self.is_running)
+        for widget in (self.previous_button, self.next_button, self.cases_button, self.export_button):
+            widget.setEnabled(listing is not None)
+        if listing is None:
+            return
+        if self._is_order_due and not self._lookups:
+            # Not as each result arrives, or Next would lead to another slide than the one that was made ready.
+            self._is_order_due = False
+            listing.put_in_order()
+        current = self._current()
+        self.table.fill(listing, listing.rows(self.filter.currentText(), self.search.text(), current), current)
+        request = self.question.request
+        asked = f"{request.task or 'organ guessed'}, {request.model_folder.name}" if request else "no organ chosen"
+        self.title.setText(f"{listing.folder.name} ({asked})")
+        self.counts.setText(listing.counts())
+
+    def _build(self) -> None:
+        self.table = WorklistTable()
+        self.title = OneLine("font-weight: bold")
+        self.counts = plain_label("", "font-size: 8pt")
+        self.filter = QComboBox()
+        self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
+        self.scale = QLineEdit(placeholderText="µm/px", maximumWidth=54)
+        self.folder_button = button("Folder…", self._ask_for_folder, "A folder of slides, or of a batch's results")
+        self.analyze_button = button("Analyze all", self.analyze_all, "With the Analyze tab's organ and model")
+        self.previous_button = button("Previous", partial(self.step, -1), "Key: Page Up")
+        self.next_button = button("Next", partial(self.step, 1), "Key: Page Down")
+        self.cases_button = button("Cases", lambda: None)
+        self.export_button = button("Export", lambda: None)
+        self.cases_button.setMenu(CaseMenu(self))
+        self.export_button.setMenu(ExportMenu(self))
+        self.filter.addItems(list(FILTERS))
+        self.scale.setToolTip("For images that state no scale. It holds for each slide whose scale you have not set.")
+        self.filter.currentIndexChanged.connect(self._reorder)
+        self.search.textChanged.connect(self.refresh)
+        self.scale.editingFinished.connect(self._follow_choices)
+        self.table.clicked.connect(self._follow_click)
+
+    def _lay_out(self) -> None:
+        self.analyze_button.setStyleSheet("font-weight: bold; padding: 4px 10px")
+        self.progress.setFormat("%v of %m")
+        running = row(self.folder_button, self.analyze_button, self.stop_button, self.scale)
+        finding = row(self.filter, self.search)
+        stepping = row(self.previous_button, self.next_button, self.cases_button, self.export_button)
+        # What comes and goes lies last, so that no control moves.
+        parts = running, self.title, finding, stepping, self.table, self.counts, self.progress, self.message
+        layout = column(self, *parts)
+        layout.setStretchFactor(self.table, 1)
+        layout.setContentsMargins(2, 4, 2, 2)
+
+    def _chosen_request(self) -> AnalysisRequest:
         text = self.scale.text().strip()
         try:
-            return float(text.replace(",", ".")) if text else None
+            mpp = float(text.replace(",", ".")) if text else None
         except ValueError:
             raise ScaleError(f"{text!r} is not a scale; enter a number such as 0.5, or nothing.") from None
+        return replace(self.analyze_dock().settings.request(), mpp=mpp)
 
-    def _go_on(self) -> None:
-        if self.worklist and self._queue:
-            paths = [case.path for case in self._queue[:SLIDES_A_COMMAND]]
-            self._given = len(paths)
-            device = self.analyze_dock().settings.device.value
-            options = ["--json", f"--out={self.worklist.results}", f"--device={device}"]
-            self.run(["analyze", *options, *self.worklist.choices.arguments(), *paths])
+    def _request_if_any(self) -> AnalysisRequest | None:
+        try:
+            return self._chosen_request()
+        except TrustError:
+            return None  # Analyze all says what is missing.
 
-    def _say_state(self) -> None:
-        assert self.worklist
-        statuses = [case.status for case in self.worklist.cases]
-        choices = self.worklist.choices
-        failed = statuses.count(FAILED)
-        counts = f"{len(statuses) - statuses.count(WAITING) - failed} of {len(statuses)} analysed"
-        made_by = f"Model {choices.model.name}, task {choices.task or 'guessed'}"
-        self.message.say(f"{self.worklist.folder.name}: {counts}{f', {failed} failed' * bool(failed)}. {made_by}.")
+    def _ask_again(self) -> None:
+        """No row keeps an answer to another question."""
+        assert self.listing is not None
+        self.analyses.stop()
+        self._cancel_lookups()
+        self.question = Question(self._request_if_any(), self.listing.batch_results)
+        for path, slide in self.listing.slides.items():
+            self.listing.slides[path] = replace(slide, result=None, failure="")
+        self._look_up(self.listing.slides)
+        self._reorder()
 
-    def _step(self, step: int) -> None:
-        cases = self.table.cases()
-        index = cases.index(self._shown) + step if self._shown in cases else 0
-        if 0 <= index < len(cases):
-            self._open(cases[index])
-
-    def _open(self, case: Case) -> None:
-        """In place of the list's slide that is open, so that slides do not pile up."""
-        assert self.worklist
-        dock = self.analyze_dock()
-        if dock.stage.subject and self.worklist.holds(dock.stage.subject.path):
-            dock.stage.remove_slide()
-        self._shown = case
-        self._say_state()
-        with self.message.reporting():
-            dock.stage.add(read(self.worklist.file_to_open(case)))
+    def _reorder(self) -> None:
+        self._is_order_due = True
         self.refresh()
+
+    def _look_up(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            if earlier := self._lookups.get(path):
+                earlier.cancel()
+            self._lookups[path] = self._errands.start(partial(self.question.look_up, path), partial(self._take, path))
+
+    def _cancel_lookups(self) -> None:
+        for lookup in self._lookups.values():
+            lookup.cancel()
+        self._lookups = {}
+
+    def _take(self, path: Path, lookup: Future[ListedSlide]) -> None:
+        if self.listing and self._lookups.get(path) is lookup:
+            del self._lookups[path]
+            self.listing.update(lookup.result())
+            if not self._redraw.isActive():
+                self._redraw.start()
+
+    def _take_analysis(self, path: Path, failure: str) -> None:
+        assert self.listing is not None
+        self.listing.slides[path] = replace(self.listing.slides[path], failure=failure)
+        self._look_up([path])
+        dock = self._followed
+        if dock and path == self._current() and not failure and dock.result is None and not dock.run.is_running:
+            self.open(path)
+        if self._batch_size and self.analyses.queue:
+            self.show_count(self._batch_size - len(self.analyses.queue), self._batch_size)
+        elif self._batch_size:
+            self.stop()  # The worker's memory is freed.
+            self._reorder()
+            self._follow_choices()
+
+    def _current(self) -> Path | None:
+        subject = self._followed and self._followed.stage.subject
+        return subject.path if subject and self.listing and subject.path in self.listing.slides else None
+
+    def _neighbour(self, by: int) -> Path | None:
+        slides = self.table.slides() if self.listing else []
+        current = self._current()
+        index = slides.index(current) + by if current in slides else 0
+        while 0 <= index < len(slides):
+            assert self.listing is not None
+            if not self.listing.slides[slides[index]].failure:  # One that does not open would bar the way.
+                return slides[index]
+            index += by if current in slides else 1
+        return None
+
+    def _get_next_ready(self) -> None:
+        """It waits for the current slide's verdict, which needs the processor first."""
+        current = self._current()
+        if self.listing is None or current is None or self.question.request is None:
+            return
+        has_verdict = self._followed is not None and self._followed.result is not None
+        wanted = [self._neighbour(1)] if has_verdict else [current] if self._batch_size else []
+        waiting = [path for path in wanted if path and not self.listing.slides[path].result]
+        self.analyses.add(waiting, self.question, first=True)
+
+    def _show_case(self) -> None:
+        if self.listing and self._followed and (current := self._current()):
+            case = self.listing.case_with(current)
+            self._followed.tray.show_case(case.name, case.slides)
+
+    def _follow_slide(self) -> None:
+        if self.listing:
+            self.refresh()
+            self._show_case()
+            self._get_next_ready()
+
+    def _follow_analysis(self) -> None:
+        if current := self._current():
+            self._look_up([current])
+            self._get_next_ready()
+
+    def _follow_choices(self) -> None:
+        if self.listing and not self.is_running and self._request_if_any() != self.question.request:
+            self._ask_again()
+
+    def _follow_reviews(self) -> None:
+        if self.listing:
+            slides = [slide for slide in self.listing.slides.values() if slide.fingerprint]
+            self._look_up([each.path for each in slides if review_stamp(each.fingerprint) != each.review_stamp])
+
+    def _follow_click(self, index: QModelIndex) -> None:
+        assert self.listing is not None
+        choosing = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier
+        if QApplication.keyboardModifiers() & choosing:
+            return
+        clicked = self.table.rows[index.row()]
+        if isinstance(clicked, Case):
+            clicked = clicked.slides[self.listing.conclusion(clicked).slide_index]
+        self.open(clicked)
+        self.table.selectRow(index.row())  # So that Shift and Ctrl go on from here.
 
     def _ask_for_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "Choose a folder of slides"):
             self.choose(Path(folder))
-
-    def _ask_for_table_file(self) -> None:
-        path = QFileDialog.getSaveFileName(self, "Export the table", "worklist.csv", "CSV (*.csv)")[0]
-        if path and self.worklist:
-            with self.message.reporting():
-                self.worklist.write_table(self.table.cases(), Path(path))
-                self.message.say(f"Wrote {path}")
-            self.refresh()

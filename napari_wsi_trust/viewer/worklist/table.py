@@ -1,145 +1,207 @@
-"""The worklist's table. A cell is worked out only when it is shown, so a long list costs no more than a short one."""
+"""The Worklist's table. A cell is worked out only when it is shown, so a long list costs no more than a short one."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
-from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QAbstractItemView, QTableView
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, QRect, Qt
+from qtpy.QtGui import QColor, QFont, QFontMetrics, QPainter
+from qtpy.QtWidgets import QAbstractItemView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
-from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.result.maps import STATUS_COLOURS
-from napari_wsi_trust.result.types import Status
+from napari_wsi_trust.batch.cases import Case
+from napari_wsi_trust.export.sentences import cautions, foci_note, scale_note
+from napari_wsi_trust.result.maps import NOT_EXAMINED, Rgb, offers_terms, verdict_look
 from napari_wsi_trust.viewer.widgets.controls import plain_tooltip
-from napari_wsi_trust.viewer.worklist.cases import Case, Worklist
+from napari_wsi_trust.viewer.worklist.listing import Listing
+from napari_wsi_trust.viewer.worklist.slides import Agreement, ListedSlide
 from napari_wsi_trust.wording import percent
 
-#: Each one's heading, width in pixels and explanation.
-COLUMNS = (
-    ("Need", 58, "The order of need for review: by status, then the least probable term first."),
-    ("Slide", 120, "Click a row to open it."),
-    ("Status", 90, "Only a supported term is backed by validation. Point at a status for its reasons."),
-    ("Model's term", 200, "With its probability; or why the slide failed."),
-    ("Your term", 80, "As you accepted or corrected it in the Analyze dock."),
-)
-STATUS_COLUMN = 2
 Role = Qt.ItemDataRole
 
+MARKS = {Agreement.AGREED: "✓ You agreed", Agreement.DISAGREED: "≠ You said", Agreement.OWN_WORDS: "You said"}
+CURRENT_COLOUR = QColor(0, 100, 170, 150)
+SELECTED_COLOUR = QColor(128, 128, 128, 90)
+HEADING_COLOUR = QColor(128, 128, 128, 45)
+DISAGREED_COLOUR = QColor(235, 120, 0)
+PADDING_PX = 3
+INDENT_PX = 12
 
-class CaseRows(QAbstractTableModel):
-    def __init__(self, parent: QTableView) -> None:
-        super().__init__(parent)
-        #: In the order shown.
-        self.cases: list[Case] = []
-        self._ranks: dict[Case, int] = {}
-        self._name_of: Callable[[Case], str] = str
-        self._own_terms: dict[Case, str] = {}
 
-    def fill(self, worklist: Worklist) -> None:
-        by_need = worklist.by_need()
-        # A reset would scroll to the top whenever a slide is finished.
-        is_new_list = len(by_need) != len(self.cases)
-        if is_new_list:
-            self.beginResetModel()
-        self.cases = by_need
-        self._ranks = {case: rank for rank, case in enumerate(by_need, start=1)}
-        self._name_of = worklist.name_of
-        self._own_terms = {}
-        if is_new_list:
-            self.endResetModel()
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """What a row shows: a name and a badge, and lines under them."""
+
+    name: str
+    badge: str
+    colour: Rgb
+    headline: str
+    own_term: str = ""
+    areas: str = ""
+    tooltip: str = ""
+    has_disagreement: bool = False
+
+
+class _Rows(QAbstractTableModel):
+    def __init__(self, table: "WorklistTable") -> None:
+        super().__init__(table)
+        self._table = table
 
     def rowCount(self, _parent: QModelIndex | None = None) -> int:
-        return len(self.cases)
+        return len(self._table.rows)
 
     def columnCount(self, _parent: QModelIndex | None = None) -> int:
-        return len(COLUMNS)
+        return 1
 
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> str | None:
-        if orientation != Qt.Orientation.Horizontal:
+    def data(self, index: QModelIndex, role: int = Role.DisplayRole) -> str | None:
+        if role not in (Role.DisplayRole, Role.ToolTipRole):
             return None
-        heading, _, meaning = COLUMNS[section]
-        return heading if role == Role.DisplayRole else meaning if role == Role.ToolTipRole else None
-
-    def data(self, index: QModelIndex, role: int = Role.DisplayRole) -> object:
-        case = self.cases[index.row()]
-        column = index.column()
-        if role == Role.DisplayRole:
-            return self._content(case, column)
-        if role == Role.ToolTipRole:
-            tooltip = _reasons(case) if column == STATUS_COLUMN else str(self._content(case, column))
-            return plain_tooltip(tooltip) if tooltip else None
-        if column == STATUS_COLUMN and case.status in STATUS_COLOURS:
-            if role == Role.BackgroundRole:
-                return QColor(*STATUS_COLOURS[Status(case.status)])
-            if role == Role.ForegroundRole:
-                return QColor("white")
-        return None
-
-    def arrange(self, column: int, *, is_descending: bool) -> None:
-        self.cases = sorted(self._ranks, key=lambda case: self._content(case, column), reverse=is_descending)
-
-    def _content(self, case: Case, column: int) -> Any:
-        return (self._ranks.get, self._name_of, _status, _model_term, self._own_term)[column](case)
-
-    def _own_term(self, case: Case) -> str:
-        if case not in self._own_terms:
-            try:
-                self._own_terms[case] = case.review().term or ""
-            except (TrustError, OSError) as error:
-                self._own_terms[case] = str(error)
-        return self._own_terms[case]
+        cell = self._table.cell(index.row())
+        text = ". ".join(filter(None, [cell.name, cell.headline, cell.own_term, cell.areas, cell.tooltip]))
+        return plain_tooltip(text) if role == Role.ToolTipRole else text
 
 
-class CaseTable(QTableView):
+class _Painter(QStyledItemDelegate):
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex) -> None:
+        table = self.parent()
+        row = table.rows[index.row()]
+        cell = table.cell(index.row())
+        painter.save()
+        if row == table.current:
+            painter.fillRect(option.rect, CURRENT_COLOUR)
+        elif option.state & QStyle.StateFlag.State_Selected:
+            painter.fillRect(option.rect, SELECTED_COLOUR)
+        elif isinstance(row, Case):
+            painter.fillRect(option.rect, HEADING_COLOUR)
+        indent_px = INDENT_PX if row in table.in_cases else 0
+        line = option.rect.adjusted(PADDING_PX + indent_px, PADDING_PX, -PADDING_PX, 0)
+        line.setHeight(option.fontMetrics.height())
+        badge = QRect(line)
+        badge.setLeft(line.right() - option.fontMetrics.horizontalAdvance(cell.badge) - 2 * PADDING_PX)
+        painter.fillRect(badge, QColor(*cell.colour))
+        painter.setFont(option.font)
+        painter.setPen(QColor("white"))
+        painter.drawText(badge, Qt.AlignmentFlag.AlignCenter, cell.badge)
+        bold = QFont(option.font)
+        bold.setBold(True)
+        ink = option.palette.text().color()
+        # Slides' names differ at their ends.
+        _write(painter, line.adjusted(0, 0, -badge.width(), 0), cell.name, bold, ink, Qt.TextElideMode.ElideMiddle)
+        for text in filter(None, (cell.headline, cell.own_term, cell.areas)):
+            line.translate(0, line.height())
+            is_marked = cell.has_disagreement and text is cell.own_term
+            font, colour = (bold, DISAGREED_COLOUR) if is_marked else (option.font, ink)
+            _write(painter, line, text, font, colour, Qt.TextElideMode.ElideRight)
+        painter.restore()
+
+
+class WorklistTable(QTableView):
+    """Cases and their slides. The lit row is always the slide on screen, whichever rows are selected."""
+
     def __init__(self) -> None:
-        super().__init__()
-        self._rows = CaseRows(self)
-        self._selected: Case | None = None
-        self.setModel(self._rows)
-        for column, (_, width_px, _) in enumerate(COLUMNS):
-            self.setColumnWidth(column, width_px)
-        header = self.horizontalHeader()
-        header.setStretchLastSection(True)
-        header.setStyleSheet("QHeaderView::section { padding: 2px }")
-        header.setSortIndicator(0, Qt.SortOrder.AscendingOrder)
-        header.setSortIndicatorShown(True)
-        header.sortIndicatorChanged.connect(self._arrange)
+        super().__init__(showGrid=True, minimumWidth=1)
+        self._listing: Listing | None = None
+        #: In the order shown.
+        self.rows: list[Case | Path] = []
+        self.current: Path | None = None
+        #: The slides that stand under a heading.
+        self.in_cases = set[Path]()
+        self.setModel(_Rows(self))
+        self.setItemDelegate(_Painter(self))
+        self.horizontalHeader().setStretchLastSection(True)
+        self.horizontalHeader().hide()
         self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
-        self.setWordWrap(False)
-        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        self.setVerticalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # The keys belong to the slide.
 
-    def cases(self) -> list[Case]:
-        """In the order shown."""
-        return self._rows.cases
-
-    def fill(self, worklist: Worklist, selected: Case | None) -> None:
-        self._rows.fill(worklist)
-        self._selected = selected
-        self._arrange()
-
-    def _arrange(self) -> None:
-        header = self.horizontalHeader()
-        is_descending = header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
-        self._rows.arrange(header.sortIndicatorSection(), is_descending=is_descending)
+    def fill(self, listing: Listing, rows: list[Case | Path], current: Path | None) -> None:
+        """Show these rows, and light the current slide's."""
+        self._listing = listing
+        if rows != self.rows:  # A reset forgets the selection.
+            self.model().beginResetModel()
+            self.rows = rows
+            self.in_cases = {path for row in rows if isinstance(row, Case) for path in row.slides}
+            self.model().endResetModel()
+        for number, row in enumerate(rows):
+            height_px = self._line_count(row) * self.fontMetrics().height() + 2 * PADDING_PX + 1
+            if self.rowHeight(number) != height_px:
+                self.setRowHeight(number, height_px)
+        if current != self.current:
+            self.current = current
+            self.clearSelection()
+            if current in rows:
+                self.scrollTo(self.model().index(rows.index(current), 0))
         self.viewport().update()
-        self.clearSelection()
-        if self._selected in self.cases():
-            self.selectRow(self.cases().index(self._selected))
+
+    def slides(self) -> list[Path]:
+        """Return the slides in the order shown."""
+        return [row for row in self.rows if isinstance(row, Path)]
+
+    def chosen_slides(self) -> list[Path]:
+        """Return the selected slides and those of the selected cases, or else the current one."""
+        rows = [self.rows[index.row()] for index in self.selectedIndexes()]
+        paths = [path for row in rows for path in (row.slides if isinstance(row, Case) else [row])]
+        return list(dict.fromkeys(paths)) or [path for path in self.slides() if path == self.current]
+
+    def cell(self, number: int) -> Cell:
+        """Return what a row shows."""
+        assert self._listing is not None
+        row = self.rows[number]
+        if isinstance(row, Case):
+            return _case_cell(self._listing, row)
+        return _slide_cell(self._listing.name_of(row), self._listing.slides[row])
+
+    def _line_count(self, row: Case | Path) -> int:
+        assert self._listing is not None
+        if isinstance(row, Case):
+            return 2
+        slide = self._listing.slides[row]
+        return 1 + sum(map(bool, (slide.result or slide.failure, slide.review.term, slide.areas_mm2)))
 
 
-def _status(case: Case) -> str:
-    return case.status
+def _case_cell(listing: Listing, case: Case) -> Cell:
+    conclusion = listing.conclusion(case)
+    slides = [listing.slides[path] for path in case.slides]
+    disagreed = sum(slide.agreement is Agreement.DISAGREED for slide in slides)
+    counts = f"{len(slides)} slide{'s' if len(slides) > 1 else ''}" + (f", {disagreed} disagreed" if disagreed else "")
+    return Cell(
+        name=f"{case.name} ({counts})",
+        badge=slides[conclusion.slide_index].standing,
+        colour=conclusion.colour,
+        headline=conclusion.headline,
+        tooltip="A case's conclusion is that of its most serious slide.",
+    )
 
 
-def _reasons(case: Case) -> str:
-    return " ".join(case.summary.get("reasons", []))
+def _slide_cell(name: str, slide: ListedSlide) -> Cell:
+    result = slide.result
+    badge = slide.standing if slide.fingerprint or slide.failure else "…"
+    colour = NOT_EXAMINED
+    headline = slide.failure
+    notes = []
+    if result:
+        words, colour = verdict_look(result)
+        badge += f" {percent(result.confidence)}" if offers_terms(result) else ""
+        headline = f"At {result.slide.mpp:.3g} µm/px: {result.headline}" if scale_note(result) else result.headline
+        notes = [f"{words}.", *result.reasons, *cautions(result), foci_note(result)]
+    return Cell(
+        name=name,
+        badge=badge,
+        colour=colour,
+        headline=headline,
+        own_term=f"{MARKS.get(slide.agreement, 'You said')}: {slide.review.term}" if slide.review.term else "",
+        areas=_areas_text(slide.areas_mm2) if slide.areas_mm2 else "",
+        tooltip=" ".join(notes),
+        has_disagreement=slide.agreement is Agreement.DISAGREED,
+    )
 
 
-def _model_term(case: Case) -> str:
-    if "headline" not in case.summary:
-        return _reasons(case)
-    if case.status == Status.UNFAMILIAR:
-        return f"Nearest guess: {case.summary['headline']}"
-    return f"{case.summary['headline']} ({percent(case.probability or 0)})"
+def _areas_text(areas_mm2: Mapping[str, float]) -> str:
+    tissue_mm2 = sum(areas_mm2.values()) or 1
+    return "Area: " + ", ".join(f"{name} {percent(area / tissue_mm2)}" for name, area in areas_mm2.items())
+
+
+def _write(painter: QPainter, box: QRect, text: str, font: QFont, colour: QColor, elide: Qt.TextElideMode) -> None:
+    painter.setFont(font)
+    painter.setPen(colour)
+    shown = QFontMetrics(font).elidedText(" ".join(text.split()), elide, box.width())
+    painter.drawText(box, Qt.AlignmentFlag.AlignLeft, shown)
