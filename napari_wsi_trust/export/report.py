@@ -30,7 +30,7 @@ from napari_wsi_trust.result.review import reviewed_mpp
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.slide.slide import Slide
 
-CLOSE_UP_PX = 400
+CLOSE_UP_PX = 500
 # Room around a focus, so that it can be compared with its neighbours.
 CLOSE_UP_MARGIN = 1.25
 

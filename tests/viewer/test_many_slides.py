@@ -1,21 +1,28 @@
+"""The Worklist and the Train dock, in a real window."""
+
 import csv
-from pathlib import Path
+import shutil
 
 import numpy as np
 import pytest
 import shapely
 from cohorts import epidermis, write_sheet
-from qtpy.QtCore import QPoint, QProcess, Qt
+from qtpy.QtCore import QProcess, Qt
+from qtpy.QtWidgets import QInputDialog
 from slides import dermis, write_tiff
 
+from napari_wsi_trust.batch.cases import case_of
+from napari_wsi_trust.batch.results import kept_results
 from napari_wsi_trust.result.review import Review, save_review
 from napari_wsi_trust.slide.regions import Region
-from napari_wsi_trust.viewer.reader import PLUGIN
-from napari_wsi_trust.viewer.train.dock import SHEET
-from napari_wsi_trust.viewer.widgets.command_dock import frame_of
+from napari_wsi_trust.viewer.docks import PLUGIN, frame_of
+from napari_wsi_trust.viewer.train.dock import Source
+from napari_wsi_trust.viewer.train.table import CASE_COLUMN, TERMS_COLUMN
+from napari_wsi_trust.wording import percent
 
 # The first analysis may download the encoder.
 PATIENCE_MS = 300_000
+LEFT = Qt.MouseButton.LeftButton
 
 
 def opened(qtbot, window, name):
@@ -29,121 +36,177 @@ def opened(qtbot, window, name):
 def click(qtbot, button):
     assert button.isVisible()
     assert button.isEnabled()
-    qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
+    qtbot.mouseClick(button, LEFT)
+
+
+def pick(button, start):
+    next(action for action in button.menu().actions() if action.text().startswith(start)).trigger()
 
 
 def finish(qtbot, dock):
-    qtbot.waitUntil(lambda: not dock.is_running, timeout=PATIENCE_MS)
+    qtbot.waitUntil(lambda: not dock.is_running and getattr(dock, "is_up_to_date", True), timeout=PATIENCE_MS)
 
 
 def column(table, number):
     return [table.model().index(row, number).data() for row in range(table.model().rowCount())]
 
 
+def cells(dock):
+    return {cell.name: cell for cell in map(dock.table.cell, range(len(dock.table.rows)))}
+
+
+def click_row(qtbot, dock, path, modifier=Qt.KeyboardModifier.NoModifier):
+    box = dock.table.visualRect(dock.table.model().index(dock.table.rows.index(path), 0))
+    qtbot.mouseClick(dock.table.viewport(), LEFT, modifier, box.center())
+
+
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "slides" / "more").mkdir(parents=True)
-    write_tiff(tmp_path / "slides" / "a.tiff", dermis(400, 300))
-    write_tiff(tmp_path / "slides" / "more" / "a.tiff", epidermis(400, 300))
+    write_tiff(tmp_path / "slides" / "S24-100-A1.tiff", dermis(400, 300))
+    write_tiff(tmp_path / "slides" / "more" / "S24-100-A2.tiff", epidermis(400, 300))
+    write_tiff(tmp_path / "slides" / "b.tiff", dermis(420, 300))
     (tmp_path / "slides" / "=broken.svs").write_text("not a slide")
     return tmp_path / "slides"
 
 
-def test_a_folder_is_analysed_stepped_through_and_exported(qtbot, window, choose, folder, monkeypatch):
+def test_a_folder_of_cases_is_analysed_stepped_through_and_reported(qtbot, window, choose, folder, monkeypatch):
     viewer, analyze = window
     dock = opened(qtbot, window, "Worklist")
+    first, second, alone = folder / "S24-100-A1.tiff", folder / "more" / "S24-100-A2.tiff", folder / "b.tiff"
+    save_review(alone, Review(), mpp=1.0)
+    choose(folder)
+    click(qtbot, dock.folder_button)
+    click(qtbot, dock.analyze_button)
+    assert "Choose the organ" in dock.message.text()
     analyze.settings.task.value = "colon"
-    monkeypatch.setattr("napari_wsi_trust.viewer.worklist.dock.SLIDES_A_COMMAND", 2)
-    choose(folder)
-    click(qtbot, dock.folder_button)
-    assert column(dock.table, 2) == ["not analysed"] * 3
-    header = dock.table.horizontalHeader()
-    for _ in range(2):
-        qtbot.mouseClick(header.viewport(), Qt.MouseButton.LeftButton, pos=QPoint(header.sectionPosition(1) + 20, 5))
-    assert [Path(name) for name in column(dock.table, 1)] == [Path("more/a.tiff"), Path("a.tiff"), Path("=broken.svs")]
-    header.setSortIndicator(0, Qt.SortOrder.AscendingOrder)
+    finish(qtbot, dock)
+    assert list(cells(dock))[:3] == ["=broken.svs", "b.tiff", "S24-100 (2 slides)"]
+    canvas = dock.window().centralWidget()
+    assert dock.width() <= analyze.width() and canvas.width() * canvas.height() > 0.6 * 1366 * 700
 
+    # A worker that dies costs one slide, and Stop costs none.
     click(qtbot, dock.analyze_button)
+    qtbot.waitUntil(lambda: dock.analyses.client is not None)
+    dock.analyses.client.process.waitForStarted()
+    dock.analyses.client.process.kill()
+    qtbot.waitUntil(lambda: "ended unexpectedly" in cells(dock)["=broken.svs"].headline)
     click(qtbot, dock.stop_button)
-    assert (dock.process.state(), dock.message.text()[:7]) == (QProcess.ProcessState.NotRunning, "Stopped")
-    click(qtbot, dock.analyze_button)
-    dock.process.waitForStarted()
-    dock.process.kill()
-    finish(qtbot, dock)
-    assert "process ended" in dock.message.text()
+    assert dock.analyses.client.process.state() == QProcess.ProcessState.NotRunning
     click(qtbot, dock.analyze_button)
     finish(qtbot, dock)
-    assert "2 of 3 analysed, 1 failed. Model starter, task colon" in dock.message.text()
-    assert column(dock.table, 1)[-1] == "=broken.svs"
-    assert "not in a supported format" in column(dock.table, 3)[-1]
+    assert dock.counts.text().startswith("3 of 4 analysed, 1 failed.")
+    assert "not in a supported format" in cells(dock)["=broken.svs"].headline
+    assert cells(dock)["b.tiff"].headline.startswith("At 1 µm/px")
+    assert [result.slide.mpp for result in kept_results(alone)] == [1.0]
 
-    first, second, _ = dock.table.cases()
-    frame_of(dock).parentWidget().activateWindow()
+    # The lit row is the slide on screen, however that was opened, with the same verdict.
+    click_row(qtbot, dock, first)
+    assert (dock.table.current, analyze.tray.slides) == (first, [first, second])
+    listed = dock.listing.slides[first].result
+    assert (analyze.result.status, percent(analyze.result.confidence)) == (listed.status, percent(listed.confidence))
+    dock.window().activateWindow()
     qtbot.waitUntil(dock.isActiveWindow, timeout=PATIENCE_MS)
-    for key, case in ((Qt.Key.Key_PageDown, first), (Qt.Key.Key_PageDown, second), (Qt.Key.Key_PageUp, first)):
-        qtbot.keyClick(analyze, key)
-        assert (analyze.result.slide.path, analyze.result.status) == (case.path, case.status)
-    assert sum("a.tiff" in layer.name for layer in viewer.layers) == 1
-    save_review(first.path, Review("naevus", "=a note"))
-    qtbot.waitUntil(lambda: "naevus" in column(dock.table, 4), timeout=PATIENCE_MS)
-    assert column(dock.table, 4) == ["naevus", "", ""]
+    for key, path in ((Qt.Key.Key_PageDown, second), (Qt.Key.Key_PageUp, first)):
+        qtbot.keyClick(dock, key)
+        assert (dock.table.current, analyze.result.slide.path) == (path, path)
+    analyze.open(alone)
+    assert dock.table.current == alone
+    analyze.open(shutil.copy(alone, folder.parent / "elsewhere.tiff"))
+    assert dock.table.current is None
 
+    save_review(first, Review("naevus", "=a note"))
+    qtbot.waitUntil(lambda: "1 with your term" in dock.counts.text(), timeout=PATIENCE_MS)
+    dock.filter.setCurrentText("Without my term")
+    assert first not in dock.table.rows
+    dock.filter.setCurrentText("All slides")
+
+    click_row(qtbot, dock, first)
+    click_row(qtbot, dock, alone, Qt.KeyboardModifier.ControlModifier)
+    monkeypatch.setattr(QInputDialog, "getText", lambda *_, text: ("S24-100", True))
+    pick(dock.cases_button, "Put the selected")
+    assert dock.table.current == first
+    assert set(analyze.tray.slides) == set(case_of(alone).slides) == {first, second, alone}
+
+    choose(folder.parent / "case.html")
+    pick(dock.export_button, "HTML report")
+    page = (folder.parent / "case.html").read_text(encoding="utf-8")
+    assert all(text in page for text in ("<h1>S24-100</h1>", "these 3 slides", "=a note", "set to 1 µm/px"))
     choose(folder.parent / "table.csv")
-    click(qtbot, dock.export_button)
+    pick(dock.export_button, "Table")
     rows = list(csv.DictReader((folder.parent / "table.csv").read_text(encoding="utf-8").splitlines()))
-    assert [row["status"] for row in rows] == column(dock.table, 2)
-    assert (rows[0]["term"], rows[0]["pathologist_term"]) == (first.summary["term"], "naevus")
-    assert (rows[0]["pathologist_note"], rows[2]["slide"]) == ("'=a note", "'=broken.svs")
+    by_name = {row["slide"]: row for row in rows}
+    assert [by_name[first.name][key] for key in ("case", "pathologist_note")] == ["S24-100", "'=a note"]
+    assert by_name["'=broken.svs"]["status"] == "failed"
 
-    choose(folder)
-    click(qtbot, dock.folder_button)
-    assert "2 of 3 analysed" in dock.message.text()
-    click(qtbot, dock.analyze_button)
+    # Under another organ nothing is analysed, and the next slide gets ready once this one has a verdict.
+    analyze.settings.task.value = "lung"
+    finish(qtbot, dock)
+    assert dock.counts.text().startswith("0 of 4 analysed")
+    click_row(qtbot, dock, first)
+    following = dock.table.slides()[dock.table.slides().index(first) + 1]
+    assert dock.analyses.queue == [following]
     viewer.window.remove_dock_widget(frame_of(dock))
-    assert dock.process.state() == QProcess.ProcessState.NotRunning
+    assert dock.analyses.queue == []
 
 
 def test_regions_train_a_model_that_the_analyze_dock_takes_up(qtbot, window, choose, tmp_path, monkeypatch):
     _, analyze = window
     dock = opened(qtbot, window, "Train")
+    commands = []
     run = dock.run
-    monkeypatch.setattr(dock, "run", lambda arguments: run([*arguments, "--mosaics=4", "--steps=10", "--ladder=1"]))
+
+    def run_briefly(arguments, finish):
+        commands.append(arguments)
+        run([*arguments, "--mosaics=4", "--steps=10", "--ladder=1"], finish)
+
+    monkeypatch.setattr(dock, "run", run_briefly)
     click(qtbot, dock.train_button)
     assert "nothing to learn from" in dock.message.text()
 
-    write_tiff(tmp_path / "a.tiff", np.hstack([dermis(400, 300), epidermis(400, 300)]), mpp=None)
+    write_tiff(tmp_path / "S24-100.tiff", np.hstack([dermis(400, 300), epidermis(400, 300)]), mpp=None)
     regions = Region(shapely.box(0, 0, 390, 300), "Dermis"), Region(shapely.box(410, 0, 800, 300), "+<b>epidermis")
-    save_review(tmp_path / "a.tiff", Review(regions=regions), mpp=0.7)
-    qtbot.waitUntil(lambda: column(dock.table, 1) == ["1 dermis, 1 +<b>epidermis"], timeout=PATIENCE_MS)
+    save_review(tmp_path / "S24-100.tiff", Review(regions=regions), mpp=0.7)
+    qtbot.waitUntil(lambda: column(dock.table, TERMS_COLUMN) == ["1 dermis, 1 +<b>epidermis"], timeout=PATIENCE_MS)
+    assert column(dock.table, CASE_COLUMN) == ["S24-100"]
     click(qtbot, dock.train_button)
     assert "no name" in dock.message.text()
     qtbot.keyClicks(dock.task, "Skin")
+    for row, negatives in ((2, ["none"]), (1, ["dermis"])):
+        dock.negatives.item(row).setCheckState(Qt.CheckState.Checked)
+        assert dock.negatives.negatives() == negatives
     click(qtbot, dock.train_button)
+    assert "--negative=dermis" in commands[0]
+    assert next(csv.DictReader(commands[0][1].read_text().splitlines()))["patient"] == "S24-100"
     click(qtbot, dock.stop_button)
     assert (dock.process.state(), dock.models.count()) == (QProcess.ProcessState.NotRunning, 0)
     click(qtbot, dock.train_button)
     finish(qtbot, dock)
-    assert "never supported" in dock.log.toPlainText()
+    assert "Saved the model" in dock.log.toPlainText()
     assert (analyze.settings.model.value.name, analyze.settings.task.value) == ("Skin-1", "skin")
     click(qtbot, dock.card_button)
     assert dock.card.isVisible()
     assert "+<b>epidermis" in dock.card.toPlainText()
     dock.card.close()
 
-    dock.source.setCurrentIndex(SHEET)
-    choose(write_sheet(tmp_path / "cohort.csv", [["slide", "term"], ["missing.svs", "dermis"]]))
+    dock.source.setCurrentText(Source.SHEET.value)
+    choose(write_sheet(tmp_path / "cohort.csv", [["slide", "term"], ["missing.svs", "Scar"]]))
     click(qtbot, dock.sheet_button)
+    assert dock.negatives.item(0).text() == "scar"
     click(qtbot, dock.train_button)
     finish(qtbot, dock)
-    assert "No model was trained" in dock.message.text()
+    assert "Nothing was made" in dock.message.text()
     assert "row 2: missing.svs does not exist" in dock.log.toPlainText()
 
     for term, layer in (("dermis", dermis), ("epidermis", epidermis)):
         save_review(write_tiff(tmp_path / f"{term}.tiff", layer(1100, 200), mpp=1), Review(term))
-    write_sheet(tmp_path / "cohort.csv", [["slide", "term"], ["dermis", "dermis"], ["epidermis", "epidermis"]])
-    for source, model in ((SHEET, "Skin-2"), (SHEET - 1, "Skin-3")):
-        dock.source.setCurrentIndex(source)
-        qtbot.waitUntil(lambda: dock.table.isHidden() or {"dermis", "epidermis"} == set(column(dock.table, 1)))
-        click(qtbot, dock.train_button)
-        finish(qtbot, dock)
-        assert analyze.settings.model.value.name == model
+    dock.source.setCurrentText(Source.SLIDES.value)
+    dock.table.item(0, CASE_COLUMN).setText("One")
+    assert case_of(tmp_path / "dermis.tiff").name == "One"
+    click(qtbot, dock.train_button)
+    assert "1 slide(s) have no case" in dock.message.text()
+    dock.one_each.setChecked(True)
+    dock.negatives.item(2).setCheckState(Qt.CheckState.Checked)
+    click(qtbot, dock.train_button)
+    finish(qtbot, dock)
+    assert analyze.settings.model.value.name == "Skin-2"
