@@ -206,7 +206,6 @@ def test_regions_train_a_model_that_the_analyze_dock_takes_up(qtbot, window, cho
     click(qtbot, dock.train_button)
     assert "1 slide(s) have no case" in dock.message.text()
     dock.one_each.setChecked(True)
-    dock.negatives.item(2).setCheckState(Qt.CheckState.Checked)
     click(qtbot, dock.train_button)
     finish(qtbot, dock)
     assert analyze.settings.model.value.name == "Skin-2"
