@@ -28,8 +28,11 @@ LEFT = Qt.MouseButton.LeftButton
 def opened(qtbot, window, name):
     viewer, analyze = window
     analyze.client.shut_down()  # These docks have no use for its worker.
+    qtbot.wait(50)
+    size = analyze.window().size()
     dock = viewer.window.add_plugin_dock_widget(PLUGIN, name)[1]
     qtbot.wait(50)
+    assert analyze.window().size() == size
     return dock
 
 

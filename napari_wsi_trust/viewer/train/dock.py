@@ -109,7 +109,7 @@ class TrainingDock(CommandDock):
         self.task = QLineEdit(placeholderText="such as skin")
         self.sheet = QLineEdit()
         self.table = ReviewTable(self.message)
-        self.one_each = QCheckBox("Slides with no case are all of different patients")
+        self.one_each = QCheckBox("A slide with no case is its own patient")
         self.negatives = NegativeTicks()
         self.negative = QLineEdit(placeholderText="A negative term that only the sheet's regions have")
         self.log = QPlainTextEdit(readOnly=True, placeholderText="Progress, then how the model did on held-out cases")
@@ -123,7 +123,7 @@ class TrainingDock(CommandDock):
         self.one_each.setToolTip("Unless the patients are known, no verdict of the model can be supported.")
 
     def _lay_out(self) -> None:
-        self.train_button.setStyleSheet("font-weight: bold; padding: 4px 10px")
+        self.train_button.setStyleSheet("font-weight: bold; padding: 4px 2px")
         self.models.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.negatives.setFixedHeight(TICKS_PX)
         form = QFormLayout()
@@ -137,7 +137,7 @@ class TrainingDock(CommandDock):
         using = row(self.models, self.use_button, self.card_button)
         using.setStretch(0, 1)
         layout = column(self, self._choices, running, self.log, using, self.progress, self.message)
-        layout.setContentsMargins(2, 4, 2, 2)
+        layout.setContentsMargins(2, 9, 2, 2)
 
     def _start(self, command: list[object], task: str, finish: Callable[[], object]) -> None:
         options = [f"--device={self.analyze_dock().settings.device.value}"]

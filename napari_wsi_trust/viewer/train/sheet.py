@@ -45,7 +45,7 @@ def write_cohort(
     """Write the sheet, with each slide's case as its patient, and return it."""
     patients = patients_of(reviews)
     if any(patients) and not all(patients) and not one_slide_per_patient:
-        advice = "type their cases, or tick that each is another patient's"
+        advice = "type their cases, or tick that each is its own patient"
         raise TrustError(f"{patients.count('')} slide(s) have no case, and others have; {advice}.")
     text = io.StringIO()
     sheet = csv.writer(text)  # Not as a summary is written: an apostrophe would change a term such as "+ve".

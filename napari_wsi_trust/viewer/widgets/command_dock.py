@@ -45,7 +45,9 @@ class CommandDock(QWidget):
             reviews_folder().mkdir(parents=True, exist_ok=True)
             QFileSystemWatcher([str(reviews_folder())], self).directoryChanged.connect(lambda _: pause.start())
         self.analyze_dock()
-        # napari frames this widget only once it is made.
+        # napari frames this widget only once it is made, and at first under the others, for which it would make the
+        # window taller than the screen.
+        self.setMinimumHeight(1)
         QTimer(self, singleShot=True, timeout=self._place).start()
 
     @property
@@ -108,6 +110,7 @@ class CommandDock(QWidget):
 
     def _place(self) -> None:
         place_beside(self)
+        self.setMinimumHeight(0)
 
     def _read_records(self) -> None:
         while self.process.canReadLine():

@@ -179,7 +179,7 @@ class WorklistDock(CommandDock):
         self.table.clicked.connect(self._follow_click)
 
     def _lay_out(self) -> None:
-        self.analyze_button.setStyleSheet("font-weight: bold; padding: 4px 10px")
+        self.analyze_button.setStyleSheet("font-weight: bold; padding: 4px 2px")
         self.progress.setFormat("%v of %m")
         running = row(self.folder_button, self.analyze_button, self.stop_button, self.scale)
         finding = row(self.filter, self.search)
@@ -188,7 +188,7 @@ class WorklistDock(CommandDock):
         parts = running, self.title, finding, stepping, self.table, self.counts, self.progress, self.message
         layout = column(self, *parts)
         layout.setStretchFactor(self.table, 1)
-        layout.setContentsMargins(2, 4, 2, 2)
+        layout.setContentsMargins(2, 9, 2, 2)
 
     def _chosen_request(self) -> AnalysisRequest:
         text = self.scale.text().strip()
