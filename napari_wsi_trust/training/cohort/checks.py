@@ -1,5 +1,6 @@
 """Problems that lie between the rows of a sheet."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -46,6 +47,24 @@ def missing_patients(rows: RowNumbers, *, one_slide_per_patient: bool) -> Iterat
         if named and unnamed and not (one_slide_per_patient and has_one_slide_each):
             where = f"{task} at {site}" if site else task
             yield f"Fill in the patient in {_rows(unnamed)}: the other rows of {where} name theirs."
+
+
+def misspellings(rows: RowNumbers) -> Iterator[str]:
+    """A line for each task, term, site or patient that is spelt in two ways that a reader would take for one."""
+    for column in ("task", "term", "site", "patient"):
+        first: dict[str, Sample] = {}
+        spellings = {getattr(sample, column): sample for sample in rows if getattr(sample, column)}
+        for name, sample in spellings.items():
+            other = first.setdefault(_as_read(name), sample)
+            if other is not sample and (column != "patient" or sample.has_named_patient):
+                where = _rows(sorted([rows[other], rows[sample]]))
+                yield f"The {column} is spelt {getattr(other, column)!r} and {name!r} in {where}; use one spelling."
+
+
+def _as_read(name: str) -> str:
+    """Without invisible characters, full-width forms and a closing stop."""
+    visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", name)))
+    return visible.rstrip(".,; ")
 
 
 def _rows(numbers: list[int]) -> str:

@@ -11,7 +11,7 @@ from napari_wsi_trust.features.feature_files import is_feature_file, read_bag
 from napari_wsi_trust.model.ladder import Ladder, LadderSetting
 from napari_wsi_trust.slide.parts import SLIDE_SUFFIXES, fingerprint
 from napari_wsi_trust.slide.slide import Slide
-from napari_wsi_trust.training.cohort.checks import contradictions, missing_patients
+from napari_wsi_trust.training.cohort.checks import contradictions, missing_patients, misspellings
 from napari_wsi_trust.training.cohort.locate import TCGA_PATIENT, Locator, NotFoundError
 from napari_wsi_trust.training.cohort.regions import labelled_areas
 from napari_wsi_trust.training.cohort.sample import Kind, Sample
@@ -81,6 +81,7 @@ class Cohort:
         if not row_numbers and not problems:
             problems.append(f"{self.sheet.name} has no rows with a slide and a term; add some, or check --slides.")
         problems += contradictions(row_numbers)
+        problems += misspellings(row_numbers)
         problems += missing_patients(row_numbers, one_slide_per_patient=self.one_slide_per_patient)
         return list(map(_own_patient, row_numbers) if self.one_slide_per_patient else row_numbers), problems
 
