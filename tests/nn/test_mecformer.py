@@ -15,7 +15,7 @@ PAPER_TASKS = [
     ["non tumor.", "tumor."],
     ["invasive ductal.", "invasive lobular carcinoma."],
     ["adenocarcinoma.", "squamous cell carcinoma."],
-    ["clear square.", "papillary.", "chromophobe renal square carcinoma."],
+    ["clear cell.", "papillary.", "chromophobe renal cell carcinoma."],
     ["adenocarcinoma.", "squamous cell carcinoma."],
 ]
 VOCABULARY = Vocabulary(term for terms in PAPER_TASKS for term in terms)
