@@ -1,3 +1,4 @@
+import huggingface_hub.constants
 import pytest
 from hypothesis import settings
 from slides import plant, write_leica
@@ -13,6 +14,9 @@ def own_cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("platformdirs.user_cache_path", lambda _name: folder)
+        # For the processes that a test starts, which must still find the encoder.
+        patch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(folder))
         yield folder
 
 

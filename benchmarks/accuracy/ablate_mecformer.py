@@ -14,7 +14,8 @@ from napari_wsi_trust.nn.mecformer.experts import ExpertConsultation
 from napari_wsi_trust.nn.mecformer.network import MECFormer
 from napari_wsi_trust.training.cohort.cohort import Cohort
 from napari_wsi_trust.training.cohort.folds import hold_out, make_folds
-from napari_wsi_trust.training.recipe import Choices, untrained_config
+from napari_wsi_trust.training.options import TrainingOptions
+from napari_wsi_trust.training.plan import untrained_config
 from napari_wsi_trust.training.train import checked_samples
 from napari_wsi_trust.training.trainer import Trainer
 
@@ -46,7 +47,7 @@ VARIANTS = {
     "no decoder": ("model.network.MECFormer", NoDecoder),
 }
 
-choices = Choices()
+choices = TrainingOptions()
 samples = checked_samples(Cohort(Path(sys.argv[1])), choices)
 config, parts = untrained_config(samples, choices), make_folds(samples, "patient", 5, choices.seed)
 assert not any(task.negatives for task in config.tasks), "the branch is not fitted, and such a task needs it"

@@ -11,15 +11,16 @@ from held_out import outcomes, scores
 
 from napari_wsi_trust.training.cohort.cohort import Cohort
 from napari_wsi_trust.training.cohort.folds import hold_out, make_folds
-from napari_wsi_trust.training.recipe import Choices, untrained_config
+from napari_wsi_trust.training.options import TrainingOptions
+from napari_wsi_trust.training.plan import untrained_config
 from napari_wsi_trust.training.train import checked_samples
 from napari_wsi_trust.training.trainer import Trainer
 
 sheet, task, blocks = sys.argv[1:]
-samples = [sample for sample in checked_samples(Cohort(Path(sheet)), Choices()) if sample.task == task]
+samples = [sample for sample in checked_samples(Cohort(Path(sheet)), TrainingOptions()) if sample.task == task]
 rest, tested = hold_out(make_folds(samples, "patient", 6, seed=0), 0, "patient")
 for tuned_blocks in (0, int(blocks)):
-    choices, started = Choices(finetune=tuned_blocks, mosaics=150, steps=200), time.perf_counter()
+    choices, started = TrainingOptions(finetune=tuned_blocks, mosaics=150, steps=200), time.perf_counter()
     trainer = Trainer(samples, untrained_config(samples, choices), choices)
     model = trainer.fit(rest)
     trainer.finish()

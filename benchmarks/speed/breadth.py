@@ -34,7 +34,7 @@ from napari_wsi_trust.slide.regions import Region
 from napari_wsi_trust.training.cohort.cohort import Cohort
 from napari_wsi_trust.training.cohort.folds import make_folds
 from napari_wsi_trust.training.cohort.regions import labelled_areas
-from napari_wsi_trust.training.recipe import Choices
+from napari_wsi_trust.training.options import TrainingOptions
 from napari_wsi_trust.training.train import checked_samples
 
 OUTLINES, ROWS, INPUTS = 50_000, 10_000, 100
@@ -119,7 +119,7 @@ def time_sheet(folder: Path, options: argparse.Namespace) -> None:
         sheet, slides = folder / f"{kind}{suffix}", folder / "tiles" if suffix == ".xlsx" else folder
         write_sheet(sheet, rows)
         with timed(f"Python: check {count:,} rows of {kind} in {suffix}, and draw folds"):
-            make_folds(checked_samples(Cohort(sheet, slides=slides), Choices()), "patient", 5, 0)
+            make_folds(checked_samples(Cohort(sheet, slides=slides), TrainingOptions()), "patient", 5, 0)
     write_sheet(sheet, [*rows, ["missing.h5", *rows[-1][1:]]])
     with timed("wsi-trust train: until it names a bad last row"):
         command("train", sheet, "--out", folder / "model", status=1)

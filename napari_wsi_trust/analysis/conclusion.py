@@ -1,57 +1,64 @@
-"""From a look to a result."""
+"""From a prediction and its verdict to a result."""
 
-from collections.abc import Sequence
 from importlib.metadata import version
 
-from torch import Tensor
-
-from napari_wsi_trust.analysis.prediction import Prediction
+from napari_wsi_trust.analysis.feature_file import FeatureFileAnalysis
+from napari_wsi_trust.analysis.prediction import Prediction, named
+from napari_wsi_trust.analysis.slide import SlideAnalysis
 from napari_wsi_trust.model.folder import Model
+from napari_wsi_trust.model.validations import validation_in_words
 from napari_wsi_trust.nn.trusted import evidence as dirichlet
 from napari_wsi_trust.result.request import AnalysisRequest
-from napari_wsi_trust.result.types import Findings, Result
-from napari_wsi_trust.result.version_1 import upgraded
-from napari_wsi_trust.verdict.rules import judge
+from napari_wsi_trust.result.types import Result, Status
+from napari_wsi_trust.verdict.rules import Verdict
+
+RELEASE = version("napari-wsi-trust")
 
 
 def conclude(
     model: Model,
-    task_index: int,
-    look: Prediction,
-    findings: Findings,
+    analysis: SlideAnalysis | FeatureFileAnalysis,
+    prediction: Prediction,
+    verdict: Verdict,
     *,
     request: AnalysisRequest,
     device: str,
     seconds: float,
 ) -> Result:
-    task = model.config.tasks[task_index]
-    observations = look.observations(task, site_is_new=task.is_new_site(request.site))
-    status, reasons = judge(task, observations)
+    """Gather all that is shown and stored of one prediction."""
+    case = verdict.case
+    task = case.task
     task_names = [each.name for each in model.config.tasks]
+    fused = prediction.fused(task)
+    findings = analysis.findings()
+    is_screened = bool(task.negatives) and verdict.status is not Status.UNFAMILIAR
+    foci = analysis.foci(at_least_one=not case.is_negative) if is_screened else ()
+    is_measured = is_screened and (bool(foci) or findings.slide.mpp is not None)
     return Result(
         **vars(findings),
         task=task.name,
-        task_was_guessed=observations.task_was_guessed,
-        term=observations.term,
-        status=status,
-        reasons=reasons,
-        reason_codes=tuple(upgraded({"reasons": reasons})["reason_codes"]),
-        request=request,
-        probabilities=named(task.terms, look.probabilities(task)),
-        belief=named(task.terms, dirichlet.belief(look.fused)),
-        uncertainty=float(dirichlet.uncertainty(look.fused)),
-        conflict=observations.conflict,
-        router_weights=named(task_names, look.decoding.router_weights),
-        assigned_weights=named(task_names, look.decoding.assigned_weights),
-        largest_focus_mm=look.largest_focus_mm(task),
-        provisional=not look.circumstances.is_last_look,
+        task_was_guessed=case.measured.task_was_guessed,
+        term=verdict.term,
+        status=verdict.status,
+        reasons=verdict.reasons,
+        reason_codes=verdict.codes,
+        probabilities=named(task.terms, prediction.probabilities(task)),
+        fusion_probability=named(task.terms, prediction.fusion_probabilities(task))[verdict.term],
+        belief=named(task.terms, dirichlet.belief(fused)),
+        uncertainty=float(dirichlet.uncertainty(fused)),
+        conflict=case.opinion.conflict,
+        router_weights=named(task_names, prediction.decoding.router_weights),
+        assigned_weights=named(task_names, prediction.decoding.assigned_weights),
+        foci=foci,
+        largest_focus_mm=max((focus.length_mm for focus in foci), default=0.0) if is_measured else None,
+        smallest_focus_um=task.smallest_focus_um,
+        caveats=task.caveats,
+        validation=validation_in_words(task, request.site, case.measured.inputs),
+        provisional=not prediction.is_last,
         seconds=seconds,
         model=model.name,
         model_digest=model.digest,
         device=device,
-        version=version("napari-wsi-trust"),
+        version=RELEASE,
+        request=request,
     )
-
-
-def named(names: Sequence[str], values: Tensor) -> dict[str, float]:
-    return dict(zip(names, values.tolist(), strict=True))

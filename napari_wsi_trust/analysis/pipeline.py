@@ -14,11 +14,11 @@ from napari_wsi_trust.analysis.conclusion import conclude
 from napari_wsi_trust.analysis.feature_file import FeatureFileAnalysis
 from napari_wsi_trust.analysis.magnification import MagnificationPass
 from napari_wsi_trust.analysis.slide import SlideAnalysis
-from napari_wsi_trust.annotations.read import read_regions
+from napari_wsi_trust.annotations.drawing import read_drawing
 from napari_wsi_trust.encoder.backbone import resolve_encoder, shapes
 from napari_wsi_trust.encoder.download import DownloadProgress
 from napari_wsi_trust.encoder.encoder import Encoder
-from napari_wsi_trust.encoder.presets import PRESET_OF_EXTRACTOR
+from napari_wsi_trust.encoder.presets import preset_of
 from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.features.feature_files import is_feature_file
@@ -27,10 +27,11 @@ from napari_wsi_trust.model.config import FeatureKind
 from napari_wsi_trust.model.folder import Model
 from napari_wsi_trust.model.ladder import LadderSetting
 from napari_wsi_trust.result.request import AnalysisRequest
-from napari_wsi_trust.result.types import Findings, Result, Status, Update
+from napari_wsi_trust.result.types import Findings, Result, Update
 from napari_wsi_trust.slide.scale import magnification_label
 from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope, united_wkt
 from napari_wsi_trust.slide.slide import Slide
+from napari_wsi_trust.verdict.rules import Verdict
 from napari_wsi_trust.verdict.stopping import should_stop
 
 REDRAW_SECONDS = 1.0
@@ -49,7 +50,7 @@ class Analyzer:
         on_download: DownloadProgress | None = None,
     ) -> None:
         self.model = model
-        self._device = device
+        self.device = device
         self._on_download = on_download
         if isinstance(model.config.trained_on, EncoderSpec):
             _ = self.encoders  # Fail before the first slide. A model of feature files may never need them.
@@ -58,7 +59,7 @@ class Analyzer:
     def encoders(self) -> list[Encoder]:
         trained_on = self.model.config.trained_on
         spec = trained_on if isinstance(trained_on, EncoderSpec) else _encoder_behind(trained_on)
-        return self.model.encoders(load_encoder(spec, self._device, self._on_download))
+        return self.model.encoders(load_encoder(spec, self.device, self._on_download))
 
     @property
     def ladder(self) -> LadderSetting:
@@ -104,46 +105,47 @@ class Analyzer:
             scope = replace(scope, region_wkt=_area_in(request.region, path))
         started = time.perf_counter()
         drawn_at = -np.inf
-        magnification = None
-        verdicts: list[tuple[str, Status]] = []
+        current = None
+        verdicts: list[Verdict] = []
         yield Update("Finding tissue")
-        with self.open(path, request.task, request.mpp, scope=scope) as case:
-            device = self.encoders[0].device_name if isinstance(case, SlideAnalysis) else "CPU"
-            for step in case.steps():
+        with self.open(path, request.task, request.mpp, scope=scope) as analysis:
+            task = self.model.config.tasks[analysis.task_index]
+            device = self.encoders[0].device_name if isinstance(analysis, SlideAnalysis) else "CPU"
+            for step in analysis.steps():
                 if isinstance(step, MagnificationPass):
-                    is_due = step is not magnification or time.perf_counter() - drawn_at >= REDRAW_SECONDS
-                    magnification = step
+                    is_due = step is not current or time.perf_counter() - drawn_at >= REDRAW_SECONDS
+                    current = step
                     if is_due:
-                        magnification.weigh()
+                        current.weigh()
                         drawn_at = time.perf_counter()
-                    yield _progress(magnification, case.findings() if is_due else None)
+                    yield _progress(current, analysis.findings() if is_due else None)
                     continue
-                findings = case.findings()
+                verdicts.append(step.verdict(task, request.site))
                 seconds = time.perf_counter() - started
                 result = conclude(
-                    self.model, case.task, step, findings, request=request, device=device, seconds=seconds
+                    self.model, analysis, step, verdicts[-1], request=request, device=device, seconds=seconds
                 )
-                verdicts.append((result.term, result.status))
-                if magnification is None or not result.provisional or should_stop(request.effort, verdicts):
+                if (
+                    current is None
+                    or step.is_last
+                    or should_stop(request.effort, verdicts, is_outlined=step.is_outlined)
+                ):
                     yield Update("Done", findings=replace(result, provisional=False))
                     return
-                yield _progress(magnification, result)
+                yield _progress(current, result)
 
 
-def _area_in(annotations: Path, path: Path) -> str:
+def _area_in(annotations: Path, path: Path) -> str | None:
     if is_feature_file(path):
         raise TrustError(f"{path.name} is a feature file, which is analysed whole; leave the region out.")
     with Slide(path) as slide:
-        regions = read_regions(annotations, slide.bounds)
-    if wkt := united_wkt([region.geometry for region in regions if not region.is_suggestion]):
-        return wkt
-    raise TrustError(f"{annotations.name} has no area of your own; draw the region to analyse and export it again.")
+        return united_wkt([read_drawing(annotations, slide.bounds).area()])
 
 
 def _encoder_behind(kind: FeatureKind) -> EncoderSpec:
     if kind.spec:
         return kind.spec
-    if (preset := PRESET_OF_EXTRACTOR.get(kind.encoder or "")) and kind.tile_um:
+    if (preset := preset_of(kind.encoder or "", kind.width)) and kind.tile_um:
         spec = resolve_encoder(preset)
         if shapes(spec)[-1] == kind.width:
             return spec

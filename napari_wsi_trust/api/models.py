@@ -11,7 +11,7 @@ from napari_wsi_trust.files import require_writable
 
 if TYPE_CHECKING:
     from napari_wsi_trust.training.cohort.cohort import Cohort
-    from napari_wsi_trust.training.recipe import Choices
+    from napari_wsi_trust.training.options import TrainingOptions
 
 # A saved model's figures may depend on these. All other options of training would be ignored.
 OPTIONS_FOR_A_SAVED_MODEL = ("seed", "device", "scheduler")
@@ -42,6 +42,7 @@ class TrainingKeywords(SheetKeywords, total=False):
 
     Attributes:
         negative: The term or terms that state an absence, or `"none"`.
+        caveats: Pairs of a task and a sentence on what it will miss, for its card and every report.
         encoder: A preset, a timm name or a folder.
         ladder: µm per pixel of each magnification, coarsest first, or `"thumbnail"`.
         finetune: Also train this many of the encoder's last blocks, or `"all"`.
@@ -56,6 +57,7 @@ class TrainingKeywords(SheetKeywords, total=False):
     """
 
     negative: str | Sequence[str]
+    caveats: Sequence[tuple[str, str]]
     encoder: str | None
     ladder: str | Sequence[float] | None
     finetune: int | Literal["all"]
@@ -136,10 +138,10 @@ def cohort_of(sheet: PathLike, options: SheetKeywords) -> "Cohort":
     )
 
 
-def training_options(options: TrainingKeywords) -> "Choices":
+def training_options(options: TrainingKeywords) -> "TrainingOptions":
     """Return the choices that the keywords make. Those that are not given keep their defaults."""
     from napari_wsi_trust.model.ladder import parse_ladder
-    from napari_wsi_trust.training.recipe import ALL_BLOCKS, Choices
+    from napari_wsi_trust.training.options import ALL_BLOCKS, TrainingOptions
 
     if unknown := options.keys() - TrainingKeywords.__annotations__.keys():
         raise TypeError(f"There is no option {min(unknown)!r}; see TrainingKeywords and SheetKeywords.")
@@ -152,4 +154,4 @@ def training_options(options: TrainingKeywords) -> "Choices":
         given["ladder"] = parse_ladder(ladder if isinstance(ladder, str) else ",".join(map(str, ladder)))
     if options.get("finetune") == "all":
         given["finetune"] = ALL_BLOCKS
-    return Choices(**{each.name: given[each.name] for each in fields(Choices) if each.name in given})
+    return TrainingOptions(**{each.name: given[each.name] for each in fields(TrainingOptions) if each.name in given})

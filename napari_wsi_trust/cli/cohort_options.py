@@ -10,7 +10,7 @@ from napari_wsi_trust.cli.options import at_least, error_rate
 
 if TYPE_CHECKING:
     from napari_wsi_trust.training.cohort.cohort import Cohort
-    from napari_wsi_trust.training.recipe import Choices
+    from napari_wsi_trust.training.options import TrainingOptions
 
 
 def add_sheet_options(command: ArgumentParser) -> None:
@@ -57,7 +57,7 @@ def keywords_of(options: Namespace) -> Any:
     return {name: value for name, value in given.items() if value is not None} | {"columns": dict(options.column)}
 
 
-def cohort_and_choices(options: Namespace) -> tuple["Cohort", "Choices"]:
+def cohort_and_choices(options: Namespace) -> tuple["Cohort", "TrainingOptions"]:
     """Return what the options say of the sheet and of training."""
     keywords = keywords_of(options)
     return cohort_of(options.cohort, keywords), training_options(keywords)

@@ -2,11 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-from tqdm import tqdm
 
 from napari_wsi_trust.analysis.feature_file import require_match
 from napari_wsi_trust.analysis.pipeline import Analyzer
@@ -24,8 +22,9 @@ from napari_wsi_trust.training.calibration.replay import Replay
 from napari_wsi_trust.training.cohort.cohort import Cohort
 from napari_wsi_trust.training.cohort.folds import By, hold_out, make_folds
 from napari_wsi_trust.training.cohort.sample import Sample
-from napari_wsi_trust.training.progress import say
-from napari_wsi_trust.training.recipe import Choices, untrained_config
+from napari_wsi_trust.training.options import TrainingOptions
+from napari_wsi_trust.training.plan import untrained_config
+from napari_wsi_trust.training.progress import counted, say
 from napari_wsi_trust.training.train import checked_samples
 from napari_wsi_trust.training.trainer import Trainer
 
@@ -37,24 +36,20 @@ class Evaluation:
     config: ModelConfig
     method: str
     outcomes: list[Outcome] = field(default_factory=list)
-    #: The same cases, as an analysis that is not told their site ends.
-    without_site: list[Outcome] = field(default_factory=list)
     not_tested: list[str] = field(default_factory=list)
 
-    def add(self, model: Model, samples: Sequence[Sample], device: str, *, uses_site: bool) -> None:
+    def add(self, model: Model, samples: Sequence[Sample], device: str) -> None:
+        """Analyse each case as a user at its site would."""
         analyzer = Analyzer(model, device)
-        for sample in tqdm(samples, "Evaluating", unit="case", leave=False, disable=None):
+        for sample in counted(samples, "Evaluating", "case"):
             task = model.config.tasks[model.config.task_index(sample.task)]
             replay = Replay(sample, analyzer)
             try:
                 replay.settle(task)
-                told = replace(replay, site_is_new=uses_site and task.is_new_site(sample.site))
-                told.settle(task)
             except TrustError as error:
                 self.not_tested.append(explain(error))
-                continue
-            self.outcomes.append(outcome_of(told, task))
-            self.without_site.append(outcome_of(replay, task))
+            else:
+                self.outcomes.append(outcome_of(replay, task))
 
     def figures(self, seed: int) -> dict[str, Any]:
         if not self.outcomes:
@@ -64,14 +59,9 @@ class Evaluation:
         views = ["thumbnail", "patches"] if ladder == "thumbnail" else list(map(magnification_label, ladder))
         tasks = {}
         for task in self.config.tasks:
-            own, untold = (
-                [o for o in each if o.sample.task == task.name] for each in (self.outcomes, self.without_site)
-            )
-            if own:
-                tasks[task.name] = task_metrics(own, task.terms, views or ["features"], names, seed) | _untold(
-                    own, untold
-                )
-        overall = trust_metrics(self.outcomes) | _untold(self.outcomes, self.without_site)
+            if own := [outcome for outcome in self.outcomes if outcome.sample.task == task.name]:
+                tasks[task.name] = task_metrics(own, task.terms, views or ["features"], names, seed)
+        overall = trust_metrics(self.outcomes)
         return {"method": self.method, "tasks": tasks, "all_tasks": overall, "not_tested": self.not_tested}
 
     def write(self, folder: Path, seed: int) -> dict[str, Any]:
@@ -94,11 +84,6 @@ class Evaluation:
         }
 
 
-def _untold(outcomes: Sequence[Outcome], without_site: Sequence[Outcome]) -> dict[str, Any]:
-    differs = any(a.status is not b.status for a, b in zip(outcomes, without_site, strict=True))
-    return {"site_not_given": trust_metrics(without_site)} if differs else {}
-
-
 def evaluate_model(cohort: Cohort, folder: Path, device: str) -> Evaluation:
     model = load_model(folder)
     config = model.config
@@ -115,19 +100,19 @@ def evaluate_model(cohort: Cohort, folder: Path, device: str) -> Evaluation:
     if problems:
         raise TrustError("\n".join(dict.fromkeys(problems)))
     evaluation = Evaluation(config, f"The model {model.name} ({model.digest}) on {cohort.sheet.name}.")
-    evaluation.add(model, samples, device, uses_site=True)
+    evaluation.add(model, samples, device)
     return evaluation
 
 
-def cross_validate(cohort: Cohort, choices: Choices, folds: int, by: By) -> Evaluation:
+def cross_validate(cohort: Cohort, options: TrainingOptions, folds: int, by: By) -> Evaluation:
     """Each fold is tested by a model that was fitted and calibrated on the other folds alone."""
-    samples = checked_samples(cohort, choices)
+    samples = checked_samples(cohort, options)
     if by == "site" and len({sample.site for sample in samples} - {""}) < 2:
         raise TrustError(f"{cohort.sheet.name} names fewer than two sites; add a site column, or use --by patient.")
     if by == "site" and (unplaced := [sample for sample in samples if sample.term and not sample.site]):
         raise TrustError(f"{len(unplaced)} case(s) have no site, such as {unplaced[0].path.name}; fill those in.")
-    trainer = Trainer(samples, untrained_config(samples, choices), choices)
-    parts = make_folds(samples, by, folds, choices.seed)
+    trainer = Trainer(samples, untrained_config(samples, options), options)
+    parts = make_folds(samples, by, folds, options.seed)
     method = f"{len(parts)} folds by {by} of {cohort.sheet.name}, each fitted and calibrated without its test cases."
     evaluation = Evaluation(trainer.config, method)
     for index in range(len(parts)):
@@ -137,9 +122,11 @@ def cross_validate(cohort: Cohort, choices: Choices, folds: int, by: By) -> Eval
         if left_out := sum(bool(sample.term) for sample in parts[index]) - len(tested):
             evaluation.not_tested.append(f"{left_out} cases of fold {index + 1} share a {by} with a term's only cases.")
         if tested:
-            training = [sample for part in rest for sample in part]
-            by_patient = rest if by == "patient" else make_folds(training, "patient", folds - 1, choices.seed)
-            validated = fit_and_calibrate(trainer, by_patient, rest if by == "site" else [])
-            evaluation.add(validated.model, tested, choices.device, uses_site=by == "site")
+            if by == "patient" or options.for_new_sites:
+                calibrated = fit_and_calibrate(trainer, rest, by)
+            else:
+                training = [sample for part in rest for sample in part]
+                calibrated = fit_and_calibrate(trainer, make_folds(training, "patient", folds - 1, options.seed))
+            evaluation.add(calibrated.model, tested, options.device)
     trainer.finish()
     return evaluation

@@ -3,18 +3,19 @@
 import json
 import math
 from pathlib import Path
-from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.model import version_1
 from napari_wsi_trust.model.ladder import LadderSetting
+from napari_wsi_trust.model.task import Task
 from napari_wsi_trust.stored import Stored
 from napari_wsi_trust.wording import canonical, either
 
 CONFIG_FILE = "config.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class FeatureKind(Stored):
@@ -37,69 +38,16 @@ class FeatureKind(Stored):
 
 
 class NetworkSize(Stored):
+    """The shape of a transformer."""
+
     width: int
     heads: int
     layers: int
 
 
-class FocusLimits(Stored):
-    """Log-odds for a finding: of the tiles of negative cases, and of the top tile of cases with a finding."""
-
-    clean_mean: float
-    clean_deviation: float
-    finding_median: float
-
-
-class Limits(Stored):
-    """What held-out cases were like. One beyond these is blurred, unusual, unfamiliar or has a suspicious focus."""
-
-    least_sharpness: float = 0
-    least_organ_over_chance: float = 0
-    least_likeness: float = -1e9
-    usual_distance: float = 1e9
-    largest_distance: float = 1e9
-    largest_other_stain_share: float = 1
-    #: None where the task has no negative term.
-    focus: FocusLimits | None = None
-    #: Where the cases were tiles or regions, the most tiles of tissue that they still speak for.
-    most_fields: int | None = None
-
-
-class Calibration(Stored):
-    temperature: float = Field(default=1, gt=0)
-    fusion_temperature: float = Field(default=1, gt=0)
-    #: None where held-out patients back no threshold. Then nothing is `supported`.
-    least_confidence: float | None = Field(default=None, ge=0, le=1)
-    least_confidence_at_new_site: float | None = Field(default=None, ge=0, le=1)
-
-
-class Task(Stored):
-    name: str
-    terms: tuple[str, ...] = Field(min_length=2)
-    #: Terms that state an absence, such as benign.
-    negatives: tuple[str, ...]
-    #: Where its training cases came from, if the cohort said.
-    sites: tuple[str, ...] = ()
-    #: Whether it learnt from labels of whole slides, and not from mosaics of tiles.
-    learnt_from_slides: bool = False
-    limits: Limits = Limits()
-    calibration: Calibration = Calibration()
-
-    @property
-    def negative_indices(self) -> list[int]:
-        return [self.terms.index(term) for term in self.negatives]
-
-    def is_new_site(self, site: str | None) -> bool:
-        return bool(site and self.sites and canonical(site) not in self.sites)
-
-    @model_validator(mode="after")
-    def _negatives_are_terms(self) -> Self:
-        if not set(self.negatives) < set(self.terms):
-            raise ValueError("negatives must be some, and not all, of the terms")
-        return self
-
-
 class ModelConfig(Stored):
+    """The content of config.json."""
+
     format_version: int = FORMAT_VERSION
     #: A model is trained either on pixels, through an encoder, or on feature files of one kind.
     trained_on: EncoderSpec | FeatureKind
@@ -132,6 +80,6 @@ def read_config(folder: Path) -> ModelConfig:
         content = json.loads(path.read_bytes())
         if content["format_version"] > FORMAT_VERSION:
             raise TrustError(f"The model {folder.name} was made by a newer napari-wsi-trust; upgrade to use it.")
-        return ModelConfig.model_validate(content)
+        return ModelConfig.model_validate(version_1.upgraded(content) if content["format_version"] == 1 else content)
     except (ValueError, KeyError, TypeError) as error:
         raise TrustError(f"{path} is damaged or is not a wsi-trust model; restore it or train again.") from error

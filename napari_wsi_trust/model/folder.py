@@ -1,6 +1,5 @@
 """The model folder: JSON, safetensors and a card. Nothing is unpickled."""
 
-import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,9 +11,9 @@ from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import atomic
 from napari_wsi_trust.model.config import CONFIG_FILE, ModelConfig, read_config
+from napari_wsi_trust.model.digest import WEIGHTS_FILE, model_digest
 from napari_wsi_trust.model.network import Network
 
-WEIGHTS_FILE = "weights.safetensors"
 CARD_FILE = "README.md"
 TUNED_PREFIX = "encoders."
 
@@ -51,7 +50,7 @@ def load_model(folder: Path) -> Model:
         network.load_state_dict(weights)
     except (SafetensorError, RuntimeError, ValueError) as error:
         raise TrustError(f"The weights in {folder} are damaged or belong to another model; restore them.") from error
-    digest = hashlib.sha256(content + (folder / CONFIG_FILE).read_bytes().replace(b"\r", b"")).hexdigest()[:12]
+    digest = model_digest(folder)
     return Model(config, network.eval().requires_grad_(False), tuned, folder.resolve().name, digest)
 
 

@@ -1,18 +1,31 @@
 """Every trained weight, in one module."""
 
+from typing import TypedDict
+
 import torch
 from torch import Tensor, nn
 
-from napari_wsi_trust.model.config import ModelConfig, Task
+from napari_wsi_trust.model.config import ModelConfig
 from napari_wsi_trust.model.familiarity import Familiarity, Likeness
-from napari_wsi_trust.nn.mecformer.network import MECFormer
+from napari_wsi_trust.model.task import Supervision, Task
+from napari_wsi_trust.nn.mecformer.network import Decoding, MECFormer
 from napari_wsi_trust.nn.trusted.branch import Branch
 
-FOCAL_TASK_DECODED_TILES = 32
+# The Nyström encoder's memory grows with the bag, and an even share of a large one says the same.
 MOST_DECODED_TILES = 8192
 
 
+class FamiliarityScores(TypedDict):
+    """The measurements of familiarity, by their names in `Measurements`."""
+
+    organ_over_chance: float
+    likeness: float
+    distance: float
+
+
 class Network(nn.Module):
+    """A branch for each magnification, MECFormer, and the tests of familiarity."""
+
     feature_mean: Tensor
     feature_deviation: Tensor
     #: Applied to the decoder's input, so that a few strong directions do not drown the rest.
@@ -38,9 +51,29 @@ class Network(nn.Module):
         """The encoder's features as every part here takes them."""
         return (squares.float() - self.feature_mean[magnification]) / self.feature_deviation[magnification]
 
+    def decode(self, tiles: Tensor, task_index: int) -> Decoding:
+        """Score the task's terms, from standardised features [tiles, features]."""
+        return self.mecformer.decode(tiles @ self.sphering, task_index)
+
+    def familiarity_of(
+        self, tiles: Tensor, area: Tensor, task_index: int, supervision: Supervision
+    ) -> FamiliarityScores:
+        """Measure how much a fair sample of standardised tiles looks like the task's training data."""
+        organ_shares = self.familiarity.organ_shares(tiles, area)
+        likeness = 1.0
+        if supervision is Supervision.SLIDES:
+            tiles = tiles.mean(0, keepdim=True)
+        elif self.likeness:
+            likeness = float(area @ self.likeness(tiles, task_index) / area.sum())
+        return FamiliarityScores(
+            organ_over_chance=float(organ_shares[task_index] / organ_shares.mean()),
+            likeness=likeness,
+            distance=float(torch.median(self.familiarity.distances(tiles, task_index))),
+        )
+
 
 def decoded_tiles(task: Task, attention: Tensor) -> Tensor:
-    """Which tiles the decoder reads, in their order. Where a small focus may decide, it must be among them."""
-    if task.learnt_from_slides and task.negatives:
-        return attention.argsort(descending=True, stable=True)[:FOCAL_TASK_DECODED_TILES].sort().values
+    """Return which tiles the decoder reads, in their order, for a task that does not screen."""
+    if task.decoded_tiles:
+        return attention.argsort(descending=True, stable=True)[: task.decoded_tiles].sort().values
     return torch.arange(0, len(attention), -(-len(attention) // MOST_DECODED_TILES))

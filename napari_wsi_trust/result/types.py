@@ -75,13 +75,13 @@ class Magnification:
 
 @dataclass(frozen=True, kw_only=True)
 class Patch:
-    """A tile that NMS-PS chose to zoom into, with the branch's opinion of it alone."""
+    """A tile that NMS-PS picked, with the branch's opinion of it alone."""
 
     x: int
     y: int
     size: int
     mpp: float | None
-    #: Its share of all attention at the magnification that chose it.
+    #: Its share of all attention at its magnification.
     attention: float
     term: str
     uncertainty: float
@@ -149,7 +149,7 @@ class Result(Findings):
     model_digest: str
     device: str
     version: str
-    #: The length of the longest group of suspicious tiles; 0 if there is none, None if none can be measured.
+    #: The length of the longest focus; 0 if there is none, None if none can be measured.
     largest_focus_mm: float | None = None
     #: Most suspicious first. An unfamiliar result has none.
     foci: tuple[Focus, ...] = ()
@@ -159,6 +159,10 @@ class Result(Findings):
     fusion_probability: float | None = None
     #: None in a result of format version 1.
     request: AnalysisRequest | None = None
+    #: Sentences on what the model will miss.
+    caveats: tuple[str, ...] = ()
+    #: A sentence on whether the model is validated at the lab.
+    validation: str = ""
 
     @property
     def site(self) -> str | None:
@@ -230,7 +234,16 @@ class Result(Findings):
                 "left_out_share": self.slide.left_out_share,
             },
             "seconds": round(self.seconds, 2),
+            "mpp": self.slide.mpp,
+            "stated_mpp": self.slide.stated_mpp,
+            "fingerprint": self.slide.fingerprint,
+            "model_digest": self.model_digest,
         }
+
+    def _repr_html_(self) -> str:
+        from napari_wsi_trust.export.pages import notebook_html
+
+        return notebook_html(self)
 
 
 @dataclass(frozen=True)

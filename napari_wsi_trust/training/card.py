@@ -4,51 +4,68 @@ import re
 from collections.abc import Iterator, Sequence
 
 from napari_wsi_trust.encoder.spec import EncoderSpec
-from napari_wsi_trust.model.config import ModelConfig, Task
+from napari_wsi_trust.model.config import ModelConfig
+from napari_wsi_trust.model.task import Task
 from napari_wsi_trust.result.types import Status
 from napari_wsi_trust.slide.scale import magnification_label
-from napari_wsi_trust.training.calibration.cross_validation import Validated
+from napari_wsi_trust.training.calibration.cross_validation import Calibrated
 from napari_wsi_trust.training.calibration.outcomes import Outcome
 from napari_wsi_trust.training.calibration.ranking import auc
 from napari_wsi_trust.training.calibration.threshold import least_patients
 from napari_wsi_trust.training.cohort.sample import Sample
-from napari_wsi_trust.training.recipe import Choices
+from napari_wsi_trust.training.options import TrainingOptions
+from napari_wsi_trust.training.recipe import RECIPE
 from napari_wsi_trust.wording import percent
 
 
-def model_card(validated: Validated, samples: Sequence[Sample], choices: Choices) -> str:
-    config = validated.model.config
+def model_card(calibrated: Calibrated, samples: Sequence[Sample], options: TrainingOptions) -> str:
+    """Return the card, as Markdown."""
+    config = calibrated.model.config
+    outcomes = calibrated.outcomes
+    by = "sites" if options.for_new_sites else "patients"
     lines = ["# Model card", "", "For research use only.", "", "## Training", "", *_set_up(config)]
     if unnamed := sum(bool(sample.term) and not sample.has_named_patient for sample in samples):
         lines.append(f"- {unnamed} cases name no patient, and count as one patient each")
-    lines += [f"- Seed: {choices.seed}", "", "## What `supported` means", ""]
+    lines += [f"- Seed: {options.seed}", "", "## What `supported` means", ""]
     for task in config.tasks:
-        lines.append(f"- {_as_text(task.name)}: {_as_text(_promise(task, _own(validated.by_patient, task), choices))}")
-    lines += ["", "## Held-out patients", "", *_term_table(config, samples, validated.by_patient), ""]
-    if choices.for_new_sites:
-        lines += [
-            "Where a task has several sites, a case's site was held out with it. Background of no site was not.",
-            "",
-        ]
+        lines.append(f"- {_as_text(task.name)}: {_as_text(_promise(task, _own(outcomes, task), options))}")
+    lines += ["", "## What it may miss", ""]
+    lines += [f"- {_as_text(task.name)}: {_as_text(' '.join(_limits_of(task)))}" for task in config.tasks]
+    lines += ["", f"## Held-out {by}", "", *_term_table(config, samples, outcomes), ""]
     lines += [
         "One case of each patient, analysed by a model that had not seen that patient. Thresholds were set on these",
         "same cases; `wsi-trust evaluate` tests them on others. Expect less from other labs, and on whole slides if",
         "the cases are tiles or regions.",
         "",
     ]
-    if validated.by_site:
-        lines += ["## Held-out sites", "", *_term_table(config, samples, validated.by_site), ""]
-        lines += ["The same, by models that had not seen the case's site, and with the site not given.", ""]
+    if calibrated.not_tested:
+        lines += [f"{len(calibrated.not_tested)} more held-out case(s) got no verdict, and are not counted.", ""]
     lines += ["| Task | Held out | Figures |", "|---|---|---|"]
-    return "\n".join([*lines, *(f"| {_as_text(t)} | {by} | {text} |" for t, by, text in _figures(validated)), ""])
-
-
-def held_out_summary(validated: Validated, choices: Choices) -> str:
-    lines = []
-    for task in validated.model.config.tasks:
-        lines.append(f"{task.name}: {_promise(task, _own(validated.by_patient, task), choices)}")
-        lines += [f"  held-out {by}: {text}" for name, by, text in _figures(validated) if name == task.name]
+    lines += [f"| {_as_text(task.name)} | {by} | {_figures(_own(outcomes, task))} |" for task in config.tasks]
+    lines += ["", "## Recipe", "", ", ".join(f"`{name}` {value}" for name, value in vars(RECIPE).items()), ""]
     return "\n".join(lines)
+
+
+def held_out_summary(calibrated: Calibrated, options: TrainingOptions) -> str:
+    """Return what `train` prints at its end."""
+    by = "sites" if options.for_new_sites else "patients"
+    lines = [f"No verdict for a held-out case: {reason}" for reason in calibrated.not_tested]
+    for task in calibrated.model.config.tasks:
+        own = _own(calibrated.outcomes, task)
+        lines.append(f"{task.name}: {_promise(task, own, options)}")
+        lines.append(f"  held-out {by}: {_figures(own)}")
+    return "\n".join(lines)
+
+
+def _limits_of(task: Task) -> Iterator[str]:
+    if task.is_experimental:
+        yield "Experimental: too few whole slides were held out to tell how it does on one."
+    if task.smallest_focus_um:
+        yield f"The narrowest planted focus that it found reliably was {task.smallest_focus_um:g} µm wide."
+    elif task.screens:
+        yield "No size of focus was shown to be found reliably."
+    yield from task.caveats
+    yield "It can name only its own terms."
 
 
 def _set_up(config: ModelConfig) -> list[str]:
@@ -64,21 +81,20 @@ def _own(outcomes: Sequence[Outcome], task: Task) -> list[Outcome]:
     return [outcome for outcome in outcomes if outcome.sample.task == task.name]
 
 
-def _promise(task: Task, outcomes: Sequence[Outcome], choices: Choices) -> str:
+def _promise(task: Task, outcomes: Sequence[Outcome], options: TrainingOptions) -> str:
     calibration = task.calibration
-    rate = f"{choices.error_rate * 100:g}%"
+    rate = f"{options.error_rate * 100:g}%"
     if calibration.least_confidence is not None:
-        promise = f"supported from a confidence of {percent(calibration.least_confidence)}, with at most {rate} wrong."
-        if choices.for_new_sites:
-            return f"{promise} That was set on held-out sites."
-        if elsewhere := calibration.least_confidence_at_new_site:
-            return f"{promise} At a new site, named with --site, from {percent(elsewhere)}."
-        return promise + " That was not shown to hold at a new site; name one with --site." * bool(task.sites)
-    if not choices.error_rate:
+        where = "at any lab" if calibration.holds_at_new_sites else f"from {', '.join(calibration.sites)}"
+        threshold = percent(calibration.least_confidence)
+        if not options.error_rate:
+            return f"never supported until a lab validates it. Clear from a confidence of {threshold}."
+        return (
+            f"supported from a confidence of {threshold}, with at most {rate} wrong, for {calibration.inputs} {where}."
+        )
+    if not options.error_rate:
         return "never supported, by choice."
-    if choices.for_new_sites and len(task.sites) < 2:
-        return "never supported: it has no second site to be tested on."
-    if len(outcomes) < (needed := least_patients(choices.error_rate)):
+    if len(outcomes) < (needed := least_patients(options.error_rate)):
         return f"never supported: {len(outcomes)} patients could be held out, and a bound of {rate} takes {needed}."
     if missing := set(task.terms) - {outcome.sample.term for outcome in outcomes}:
         return f"never supported: no patient with {min(missing)} could be held out."
@@ -88,16 +104,15 @@ def _promise(task: Task, outcomes: Sequence[Outcome], choices: Choices) -> str:
     )
 
 
-def _figures(validated: Validated) -> Iterator[tuple[str, str, str]]:
-    for task in validated.model.config.tasks:
-        for by, outcomes in (("patients", validated.by_patient), ("sites", validated.by_site)):
-            if own := _own(outcomes, task):
-                area = auc([each.truth for each in own], [each.probabilities for each in own])
-                supported = [each for each in own if each.status is Status.SUPPORTED]
-                text = f"accuracy {1 - sum(each.is_wrong for each in own) / len(own):.3f}, "
-                wrong = sum(each.is_wrong for each in supported)
-                text += f"{len(supported)} of {len(own)} supported, {wrong} of them wrong"
-                yield task.name, by, text if area is None else f"AUC {area:.3f}, {text}"
+def _figures(outcomes: Sequence[Outcome]) -> str:
+    if not outcomes:
+        return "none"
+    area = auc([each.truth for each in outcomes], [each.probabilities for each in outcomes])
+    supported = [each for each in outcomes if each.status is Status.SUPPORTED]
+    accuracy = 1 - sum(each.is_wrong for each in outcomes) / len(outcomes)
+    wrong = sum(each.is_wrong for each in supported)
+    text = f"accuracy {accuracy:.3f}, {len(supported)} of {len(outcomes)} supported, {wrong} of them wrong"
+    return text if area is None else f"AUC {area:.3f}, {text}"
 
 
 def _term_table(config: ModelConfig, samples: Sequence[Sample], outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -115,7 +130,7 @@ def _term_table(config: ModelConfig, samples: Sequence[Sample], outcomes: Sequen
                 len(supported),
                 sum(o.is_wrong for o in supported),
             ]
-            shown = _as_text(term) + " (negative)" * (term in task.negatives)
+            shown = f"{_as_text(term)} (negative)" if term in task.negatives else _as_text(term)
             yield f"| {_as_text(task.name)} | {shown} | {' | '.join(map(str, counts))} |"
 
 

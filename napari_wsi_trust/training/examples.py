@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from napari_wsi_trust.encoder.encoder import Encoder
-from napari_wsi_trust.model.config import Task
 from napari_wsi_trust.model.network import Network
+from napari_wsi_trust.model.task import Task
 
 EMBEDDING_BATCH = 16
+#: In place of a site, for tiles that a mosaic took from other sites.
+BORROWED = -1
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class TileBatch:
     reach: Tensor | None = None  # [..., squares]: rollout through the encoder
     parent: Tensor | None = None  # [...]: which of all the squares at the magnification above this tile is
     terms: Tensor | None = None  # [..., squares, terms]: share of the square that shows each term, in a mosaic
+    #: [..., terms + 1]: in a mosaic, the site of each term's tiles and last of the background, or BORROWED.
+    sites: Tensor | None = None
     # The encoder's input, kept only for fine-tuning.
     pixels: Tensor | None = None
     token_tissue: Tensor | None = None
@@ -54,6 +58,17 @@ class TileBatch:
         return replace(self, squares=squares.reshape(self.squares.shape), reach=reach.reshape(self.tissue.shape))
 
 
+class Labelled(NamedTuple):
+    """What a head learns from: standardised features, each with its label, its site and its mosaic or slide."""
+
+    features: Tensor
+    #: A term's index or, for background, the number of terms.
+    labels: Tensor
+    sources: Tensor
+    cases: Tensor
+    is_of_slides: bool
+
+
 class Members(NamedTuple):
     """What the decoder and familiarity learn from: standardised features of the finest tiles."""
 
@@ -66,10 +81,10 @@ class BagSource(Protocol):
     """The examples of one task that are of one kind."""
 
     @property
-    def task(self) -> int: ...
+    def task_index(self) -> int: ...
 
     @property
-    def about(self) -> Task: ...
+    def task(self) -> Task: ...
 
     @property
     def depth(self) -> int:
@@ -80,6 +95,8 @@ class BagSource(Protocol):
 
     def some_squares(self, magnification: int) -> Tensor:
         """[squares, features] of tissue."""
+
+    def labelled(self, network: Network, magnification: int) -> Labelled: ...
 
     def members(self, network: Network) -> Members: ...
 

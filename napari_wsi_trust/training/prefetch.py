@@ -3,11 +3,9 @@
 import functools
 import itertools
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-
-from tqdm import tqdm
 
 from napari_wsi_trust.analysis.pipeline import Analyzer
 from napari_wsi_trust.analysis.prediction import Prediction
@@ -19,7 +17,8 @@ from napari_wsi_trust.model.config import ModelConfig
 from napari_wsi_trust.model.folder import Model, load_model, save_model
 from napari_wsi_trust.model.network import Network
 from napari_wsi_trust.training.cohort.sample import Kind, Sample
-from napari_wsi_trust.training.recipe import Choices
+from napari_wsi_trust.training.options import TrainingOptions
+from napari_wsi_trust.training.progress import counted
 from napari_wsi_trust.training.slides.examples import slide_tiles
 from napari_wsi_trust.training.tiles.mosaic_examples import MosaicMaker
 from napari_wsi_trust.training.tiles.mosaic_plan import Order
@@ -28,36 +27,44 @@ Work = Callable[[Analyzer], None]
 
 
 def prefetch_slides(
-    samples: Sequence[Sample], model: Model | ModelConfig, choices: Choices, *, looks: int | None = None
+    samples: Sequence[Sample], model: Model | ModelConfig, options: TrainingOptions, random_tiles: Mapping[str, int]
 ) -> None:
-    """What `slide_tiles` needs with `model` as its chooser or, given `looks`, what that many looks at each need.
+    """Embed what `slide_tiles` needs, with `model` as its chooser. With only a config there is no chooser yet.
 
-    With only a config there is no chooser yet. Raises one error that lists every slide that failed.
+    Raises one error that lists every slide that failed.
     """
     config, chooser = (model.config, model) if isinstance(model, Model) else (model, None)
-    if chooser and chooser.tuned:
-        return  # A fine-tuned encoder's features are not cached.
-    embed = functools.partial(_embed, choices.seed, bool(chooser), looks)
-    work = [(sample.path, functools.partial(embed, sample)) for sample in samples if sample.kind is Kind.SLIDE]
-    _on_workers(work, config, chooser, choices)
+    embed = functools.partial(_embed_examples, options.seed, random_tiles, bool(chooser))
+    _on_workers(_for_each_slide(embed, samples), config, chooser, options)
 
 
-def prefetch_mosaics(orders: Sequence[Order], config: ModelConfig, choices: Choices) -> None:
-    _on_workers([(order.samples[0].path, functools.partial(_pave, order)) for order in orders], config, None, choices)
+def prefetch_predictions(samples: Sequence[Sample], model: Model, options: TrainingOptions, rounds: int) -> None:
+    """Embed what the first rounds of each slide's analysis need."""
+    _on_workers(_for_each_slide(functools.partial(_predict, rounds), samples), model.config, model, options)
 
 
-def _on_workers(work: Sequence[tuple[Path, Work]], config: ModelConfig, model: Model | None, choices: Choices) -> None:
-    if choices.scheduler is None or not work:
+def _for_each_slide(work: Callable[[Sample, Analyzer], None], samples: Sequence[Sample]) -> list[tuple[Path, Work]]:
+    return [(sample.path, functools.partial(work, sample)) for sample in samples if sample.kind is Kind.SLIDE]
+
+
+def prefetch_mosaics(orders: Sequence[Order], config: ModelConfig, options: TrainingOptions) -> None:
+    _on_workers([(order.samples[0].path, functools.partial(_pave, order)) for order in orders], config, None, options)
+
+
+def _on_workers(
+    work: Sequence[tuple[Path, Work]], config: ModelConfig, model: Model | None, options: TrainingOptions
+) -> None:
+    if options.scheduler is None or not work:
         return
     model = model or Model(config, Network(config))
-    cache = _cache_of(Analyzer(model, choices.device))
+    cache = _cache_of(Analyzer(model, options.device))
     cache.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache.parent) as scratch:
         folder = Path(scratch, "model")
         save_model(folder, model, "")
-        jobs = [Job(path, functools.partial(_do, each, folder, cache, choices.device)) for path, each in work]
-        with closing(run_jobs(jobs, choices.scheduler, cache.parent)) as outcomes:
-            shown = tqdm(outcomes, "Embedding on the cluster", len(jobs), unit="job", leave=False, disable=None)
+        jobs = [Job(path, functools.partial(_do, each, folder, cache, options.device)) for path, each in work]
+        with closing(run_jobs(jobs, options.scheduler, cache.parent)) as outcomes:
+            shown = counted(outcomes, "Embedding on the cluster", "job", len(jobs))
             problems = sorted(str(outcome) for _, outcome in shown if outcome)
     if problems:
         raise TrustError("\n".join(problems))
@@ -90,11 +97,12 @@ def _pave(order: Order, analyzer: Analyzer) -> None:
     order.made_by(MosaicMaker.of(config, analyzer.encoders[0]), config)
 
 
-def _embed(seed: int, chooses: bool, looks: int | None, sample: Sample, analyzer: Analyzer) -> None:
+def _embed_examples(seed: int, counts: Mapping[str, int], chooses: bool, sample: Sample, analyzer: Analyzer) -> None:
     model = analyzer.model
-    if looks is None:
-        slide_tiles(sample, model.config, analyzer.encoders, seed, model if chooses else None)
-        return
-    # As in training itself, a held-out case that gets no verdict is passed over.
-    with suppress(TrustError), analyzer.open(sample.path, sample.task, sample.mpp) as case:
-        list(itertools.islice((step for step in case.steps() if isinstance(step, Prediction)), looks))
+    slide_tiles(sample, model.config, analyzer.encoders, seed, counts[sample.task], model if chooses else None)
+
+
+def _predict(rounds: int, sample: Sample, analyzer: Analyzer) -> None:
+    # Training itself meets the same error, and reports the case.
+    with suppress(TrustError), analyzer.open(sample.path, sample.task, sample.mpp) as analysis:
+        list(itertools.islice((step for step in analysis.steps() if isinstance(step, Prediction)), rounds))

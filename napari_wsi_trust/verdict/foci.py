@@ -1,63 +1,72 @@
-"""Finding a small focus among many tiles."""
+"""From a map of suspicion to outlined foci."""
 
-from statistics import NormalDist
+from dataclasses import dataclass
 
 import numpy as np
-import torch
+import shapely
 from numpy.typing import NDArray
 from scipy import ndimage
-from torch import Tensor
 
-from napari_wsi_trust.model.config import FocusLimits
+from napari_wsi_trust.result.areas import outline_of
+from napari_wsi_trust.result.types import Focus
+from napari_wsi_trust.slide.geometry import Box, Grid
 
-FALSE_FOCUS_CHANCE = 0.05
-# Log-odds for a finding, which are 0 for tissue that proves nothing. A head fitted to mosaics gives a typical finding
-# 2.2. On slides paved from held-out tiles, benign windows stayed under 1 and small foci passed 1.5.
-LEAST_SUSPICION = 0.4
-CLEAR_FINDING = 1.0
-SURE_FINDING = 1.5
-TYPICAL_FINDING = 2.2
-LEAST_BASELINE_TILES = 30
+# More than anyone steps through. The most suspicious are kept.
+MOST_FOCI = 200
+TOUCHING = np.ones((3, 3), bool)
 
 
-def window_evidence(square_evidence: NDArray[np.float32], squares_per_side: int) -> NDArray[np.float32]:
-    """[rows, cols, terms]: the mean around each square of the slide, so a focus counts whole though tiles divide it.
+@dataclass(frozen=True)
+class SuspicionMap:
+    """How suspicious each square of `grid` is, and what makes a focus there."""
 
-    The window is a square narrower than a tile. What is NaN, being glass or not examined, gives no evidence.
-    """
-    side = max(squares_per_side - 1, 1)
-    return np.asarray(ndimage.uniform_filter(np.nan_to_num(square_evidence), (side, side, 1), mode="constant"))
+    grid: Grid
+    #: [rows, cols]. It is -inf where there is nothing to judge, or nothing was examined.
+    suspicion: NDArray[np.float32]
+    #: [rows, cols]: each square's share of tissue.
+    tissue: NDArray[np.float32]
+    #: A focus has a peak over the bar, and reaches as far as the outline level.
+    bar: float
+    outline_level: float
 
+    def first_focus(self) -> NDArray[np.bool_] | None:
+        """Return the squares of the most suspicious focus, if there is one."""
+        if self.suspicion.max() <= self.bar:
+            return None
+        labels, _ = ndimage.label(self.suspicion >= self.outline_level, TOUCHING)
+        return np.asarray(labels == labels.flat[self.suspicion.argmax()])
 
-def suspicious(log_odds: Tensor, limits: FocusLimits, tissue_tiles: int, *, learnt_from_slides: bool) -> Tensor:
-    """Which tiles forbid a negative verdict.
+    def foci(self, mpp: float, *, at_least_one: bool) -> tuple[Focus, ...]:
+        """Return the foci, most suspicious first. `at_least_one` outlines the peak though it is under the bar."""
+        peak = float(self.suspicion.max())
+        if not np.isfinite(peak):
+            return ()
+        level = min(self.outline_level, peak) if at_least_one else self.outline_level
+        labels, count = ndimage.label(self.suspicion >= level, TOUCHING)
+        peaks = np.full(count, -np.inf)
+        np.maximum.at(peaks, labels[labels > 0] - 1, self.suspicion[labels > 0])
+        kept = min(max(int((peaks > self.bar).sum()), at_least_one), MOST_FOCI)
+        places = ndimage.find_objects(labels)
+        return tuple(
+            self._focus(labels[places[index]] == index + 1, places[index], float(peaks[index]), mpp)
+            for index in np.argsort(-peaks, kind="stable")[:kept]
+        )
 
-    A larger slide has more chances of a false alarm, so the bar rises, but never above a real finding. From tiles,
-    it also comes down for a slide that reads low all over, where a finding would too.
-    """
-    finding = min(CLEAR_FINDING, float(torch.median(log_odds)) + TYPICAL_FINDING)
-    bar = limits.clean_mean + _deviations(tissue_tiles) * limits.clean_deviation
-    return log_odds > max(min(bar, limits.finding_median if learnt_from_slides else finding), LEAST_SUSPICION)
-
-
-def standing_out(log_odds: Tensor, tissue_tiles: int) -> Tensor:
-    """Which tiles suffice to name a finding. Another lab shifts a whole slide, so they must differ from its rest."""
-    bar = SURE_FINDING
-    if len(log_odds) >= LEAST_BASELINE_TILES:
-        # From the median absolute deviation. Importing scipy.stats for it would slow every start.
-        deviation = np.median(np.abs(log_odds.numpy() - np.median(log_odds.numpy()))) / NormalDist().inv_cdf(0.75)
-        bar = np.clip(float(torch.median(log_odds)) + _deviations(tissue_tiles) * deviation, CLEAR_FINDING, bar)
-    return log_odds > bar
-
-
-def groups(places: NDArray[np.intp]) -> list[NDArray[np.intp]]:
-    """The places, split into groups that touch at a side or a corner."""
-    marked = np.zeros(places.max(0, initial=0) + 1, bool)
-    marked[tuple(places.T)] = True
-    labels, _ = ndimage.label(marked, np.ones((3, 3)))
-    return [np.stack(indices, axis=1) for indices in ndimage.value_indices(labels, ignore_value=0).values()]
-
-
-def _deviations(tiles: int) -> float:
-    """How far above the mean the top one of so many clean tiles seldom lies."""
-    return NormalDist().inv_cdf(1 - FALSE_FOCUS_CHANCE / tiles)
+    def _focus(self, inside: NDArray[np.bool_], place: tuple[slice, slice], peak: float, mpp: float) -> Focus:
+        rows, cols = place
+        step_px = self.grid.step_px
+        height, width = np.multiply(inside.shape, step_px).tolist()
+        box = Box(self.grid.x + cols.start * step_px, self.grid.y + rows.start * step_px, width, height)
+        outline = outline_of(inside, box)
+        corners = shapely.get_coordinates(outline.convex_hull)
+        length_px = np.linalg.norm(corners[:, None] - corners, axis=-1).max()
+        return Focus(
+            x=round(box.x),
+            y=round(box.y),
+            width=round(width),
+            height=round(height),
+            area_mm2=float(self.tissue[place][inside].sum() * (step_px * mpp / 1000) ** 2),
+            length_mm=float(length_px * mpp / 1000),
+            suspicion=peak,
+            outline_wkt=shapely.to_wkt(outline, rounding_precision=1),
+        )

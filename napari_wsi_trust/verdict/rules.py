@@ -1,115 +1,240 @@
-"""The rules that turn measurements into a status and its reasons."""
+"""The table of reasons against a verdict, and the status that follows from them."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
 
-from napari_wsi_trust.model.config import Task
-from napari_wsi_trust.result.types import Status
+from napari_wsi_trust.model.task import Task
+from napari_wsi_trust.result.types import NOT_VALIDATED, Status
+from napari_wsi_trust.slide.tissue.sharpness import NO_DETAIL
+from napari_wsi_trust.verdict.measurements import Measurements, Opinion
 from napari_wsi_trust.wording import percent
 
+# Two views that are both sure, and name different terms, have over twice this.
 LARGEST_CONFLICT = 0.25
-# Only decides whether low confidence is named as a reason: an uncalibrated task is never supported anyway.
-UNCALIBRATED_LEAST_CONFIDENCE = 0.8
-LARGEST_BLURRED_SHARE = 0.25
+# For a task whose held-out cases gave no threshold. It decides only whether a verdict is clear.
+USUAL_LEAST_CONFIDENCE = 0.8
+# A finding stands on its sharp tiles, but a blurred tile may hide one. The limit calls 2% of sharp tiles blurred.
+LARGEST_BLURRED_SHARE = 0.5
 LARGEST_BLURRED_SHARE_OF_A_NEGATIVE = 0.05
-SMALL_FOCUS_TILES = 4
-# About 0.8 mm² for the starter. On a large slide from another lab, false alarms are common but scattered.
-BROAD_FINDING_TILES = 16
+# A tile this far from no detail at all, towards the limit of sharpness, would show no finding.
+ILLEGIBLE_SHARPNESS = 1 / 3
+# A few glands, and the narrowest focus that training plants.
+NARROWEST_FOCUS_UM = 100
 
 
-@dataclass(frozen=True, kw_only=True)
-class Observations:
-    term: str
-    #: The lower of the decoder's and the fusion's probability for `term`.
-    confidence: float
-    conflict: float
-    task_was_guessed: bool
-    site_is_new: bool
-    #: The model learnt from another tool's features, and these were made here.
-    features_are_remade: bool
-    #: The share of examined tissue that looks like the task's organ, over what chance would give.
-    organ_over_chance: float
-    #: To the task's training tiles, from about 0 to 1. Always 1 for a task learnt from slides.
-    likeness: float
-    distance: float
-    other_stain_share: float
-    # These are of the finest magnification.
-    coverage: float
-    examined_tiles: int
-    tissue_tiles: int
-    blurred_share: float
-    #: One is so blurred that a finding in it would give no evidence.
-    has_illegible_tile: bool
-    #: The size, in tiles, of each connected group of suspicious tiles.
-    foci: tuple[int, ...]
-    #: The size of the largest connected group of tiles that each show a finding clearly.
-    broadest_finding_tiles: int
-    scan_is_too_coarse: bool
-    has_unreadable_parts: bool
-    #: Of the slide's tissue, by the user's choice. `coverage` is of the rest.
-    left_out_share: float = 0.0
+@dataclass(frozen=True)
+class Case:
+    """One prediction, as the rules see it."""
+
+    task: Task
+    site: str
+    opinion: Opinion
+    measured: Measurements
+
+    @property
+    def is_negative(self) -> bool:
+        """Whether the term states an absence."""
+        return self.opinion.term in self.task.negatives
+
+    @property
+    def is_validated(self) -> bool:
+        """Whether the task's threshold holds for this input, at this lab."""
+        return self.task.is_validated_for(self.site, self.measured.inputs)
+
+    @property
+    def is_unlike_training(self) -> bool:
+        """Whether any test of familiarity fails."""
+        limits = self.task.limits
+        return (
+            self.measured.organ_over_chance < limits.least_organ_over_chance
+            or self.measured.likeness < limits.least_likeness
+            or self.measured.distance > limits.largest_distance
+        )
+
+    @property
+    def has_focus(self) -> bool:
+        """Whether any place is over the bar at high power."""
+        peak = self.measured.peak_suspicion
+        return peak is not None and peak > self.task.earned_at(-1).bar(self.measured.tissue_tiles)
+
+    @property
+    def is_blurred(self) -> bool:
+        """Whether blur could hide a finding, or have made one up."""
+        least = self.task.limits.least_sharpness
+        if not self.is_negative:
+            return bool((self.measured.sample_sharpness < least).mean() > LARGEST_BLURRED_SHARE)
+        sharpness = self.measured.sharpness
+        has_illegible_tile = sharpness.min() < NO_DETAIL + (least - NO_DETAIL) * ILLEGIBLE_SHARPNESS
+        return bool(has_illegible_tile or (sharpness < least).mean() > LARGEST_BLURRED_SHARE_OF_A_NEGATIVE)
 
 
-def judge(task: Task, seen: Observations) -> tuple[Status, tuple[str, ...]]:
-    is_negative = seen.term in task.negatives
-    limits = task.limits
-    calibration = task.calibration
-    is_other_organ = seen.organ_over_chance < limits.least_organ_over_chance or seen.likeness < limits.least_likeness
-    is_unfamiliar = is_other_organ or seen.distance > limits.largest_distance
-    threshold = calibration.least_confidence_at_new_site if seen.site_is_new else calibration.least_confidence
-    is_validated = calibration.least_confidence is not None
-    in_foci = sum(seen.foci)
-    is_focal = len(seen.foci) <= 1 and in_foci <= SMALL_FOCUS_TILES and 2 * in_foci < seen.examined_tiles
-    is_other_stain = seen.other_stain_share > limits.largest_other_stain_share
-    is_larger_than_validated = seen.tissue_tiles > (limits.most_fields or math.inf)
-    is_broad = seen.broadest_finding_tiles >= min(BROAD_FINDING_TILES, seen.tissue_tiles / 2)
-    rules = [
-        (is_other_stain, "The colours are not those of the stain that the model knows; the term is only a guess."),
-        (
-            is_unfamiliar,
-            f"This does not look like the {task.name} tissue that the model knows; the term is only its nearest guess.",
+class Weight(Enum):
+    """What a reason does to a verdict."""
+
+    #: It asks for review, and examining more tissue may lift it.
+    PASSING = auto()
+    #: It asks for review, however much is examined.
+    LASTING = auto()
+    UNFAMILIAR = auto()
+
+
+class Rule(NamedTuple):
+    """A reason against a verdict. Programs rely on its code."""
+
+    code: str
+    weight: Weight
+    applies: Callable[[Case], bool]
+    sentence: Callable[[Case], str]
+
+
+RULES = (
+    Rule(
+        "other_stain",
+        Weight.UNFAMILIAR,
+        lambda case: case.measured.other_stain_share > case.task.limits.largest_other_stain_share,
+        lambda case: "The colours are not those of the stain that the model knows.",
+    ),
+    Rule(
+        "unfamiliar_tissue",
+        Weight.UNFAMILIAR,
+        lambda case: case.is_unlike_training,
+        lambda case: f"This does not look like the {case.task.name} tissue that the model knows.",
+    ),
+    Rule(
+        "unusual_tissue",
+        Weight.LASTING,
+        lambda case: not case.is_unlike_training and case.measured.distance > case.task.limits.usual_distance,
+        lambda case: "The tissue looks unusual for this task; it may be from another lab, scanner or organ.",
+    ),
+    Rule(
+        "organ_guessed",
+        Weight.LASTING,
+        lambda case: case.measured.task_was_guessed,
+        lambda case: f"The organ was guessed: {case.task.name} is the nearest that the model knows.",
+    ),
+    Rule(
+        "suspicious_focus",
+        Weight.PASSING,
+        lambda case: case.is_negative and case.has_focus,
+        lambda case: "At least one focus looks suspicious at high power.",
+    ),
+    Rule(
+        "small_focus",
+        Weight.PASSING,
+        lambda case: not case.is_negative and bool(case.task.negatives) and not case.has_focus,
+        lambda case: "No focus shows it clearly at high power.",
+    ),
+    Rule(
+        "not_confident",
+        Weight.PASSING,
+        lambda case: case.opinion.confidence < (case.task.calibration.least_confidence or USUAL_LEAST_CONFIDENCE),
+        lambda case: f"The model is not confident enough ({percent(case.opinion.confidence)}).",
+    ),
+    Rule(
+        "magnifications_disagree",
+        Weight.PASSING,
+        lambda case: case.opinion.conflict > LARGEST_CONFLICT,
+        lambda case: "The magnifications disagree.",
+    ),
+    Rule(
+        "not_all_examined",
+        Weight.PASSING,
+        lambda case: case.is_negative and case.measured.coverage < 1,
+        lambda case: f"Not all tissue was examined at high power ({percent(case.measured.coverage)}).",
+    ),
+    Rule(
+        "tissue_left_out",
+        Weight.LASTING,
+        lambda case: case.is_negative and case.measured.left_out_share > 0,
+        lambda case: (
+            f"Some tissue was left out ({percent(case.measured.left_out_share)}), so this does not clear the slide."
         ),
-        (
-            not is_unfamiliar and seen.distance > limits.usual_distance,
-            "The tissue looks unusual for this task; it may be from another lab, scanner or organ.",
-        ),
-        (seen.task_was_guessed, f"The organ was guessed: {task.name} is the nearest that the model knows."),
-        (
-            seen.confidence < (UNCALIBRATED_LEAST_CONFIDENCE if threshold is None else threshold),
-            f"The model is not confident; its more cautious estimate is {percent(seen.confidence)}.",
-        ),
-        (seen.conflict > LARGEST_CONFLICT, "The magnifications disagree."),
-        (is_negative and in_foci > 0, "At least one focus looks suspicious at high power."),
-        (is_negative and seen.coverage < 1, f"Not all tissue was examined at high power ({percent(seen.coverage)})."),
-        (
-            is_negative and seen.left_out_share > 0,
-            f"Some tissue was left out ({percent(seen.left_out_share)}), so this does not clear the slide.",
-        ),
-        (not is_negative and bool(task.negatives) and is_focal, "The call rests on one small focus at most."),
-        (
-            not is_negative and bool(task.negatives) and not is_focal and is_larger_than_validated and not is_broad,
-            "The call rests on small foci; no broad area has shown it clearly.",
-        ),
-        # A finding stands on its sharp tiles, but a blurred tile may hide one. 2% of sharp tiles test blurred.
-        (
-            seen.blurred_share > (LARGEST_BLURRED_SHARE_OF_A_NEGATIVE if is_negative else LARGEST_BLURRED_SHARE),
-            f"Some of the examined tissue is blurred ({percent(seen.blurred_share)}).",
-        ),
-        (
-            is_negative and seen.has_illegible_tile and seen.blurred_share <= LARGEST_BLURRED_SHARE_OF_A_NEGATIVE,
-            "A small area is too blurred to be cleared.",
-        ),
-        (seen.scan_is_too_coarse, "The image has less detail than the model's highest magnification needs."),
-        (seen.has_unreadable_parts, "Part of the slide is damaged and could not be read."),
-        (not is_validated, f"The {task.name} task is not validated."),
-        (is_validated and threshold is None, f"The {task.name} task is not validated for slides from a new site."),
-        (
-            is_validated and is_larger_than_validated and not task.negatives,
-            f"The {task.name} task was validated only on much smaller pieces of tissue.",
-        ),
-        (seen.features_are_remade, "The model was validated on another tool's feature files, not on slides."),
-    ]
-    reasons = tuple(reason for applies, reason in rules if applies)
-    if is_unfamiliar or is_other_stain:
-        return Status.UNFAMILIAR, reasons
-    return (Status.REVIEW if reasons else Status.SUPPORTED), reasons
+    ),
+    Rule(
+        "under_ink",
+        Weight.LASTING,
+        lambda case: case.is_negative and case.measured.widest_ink_um >= NARROWEST_FOCUS_UM,
+        lambda case: f"Ink hides some tissue ({case.measured.under_ink_mm2:.2g} mm²), which was not examined.",
+    ),
+    Rule(
+        "blurred",
+        Weight.LASTING,
+        lambda case: case.is_blurred,
+        lambda case: "Some of the tissue is too blurred to be read.",
+    ),
+    Rule(
+        "too_coarse",
+        Weight.LASTING,
+        lambda case: case.measured.scan_is_too_coarse,
+        lambda case: "The image has less detail than the model's highest magnification needs.",
+    ),
+    Rule(
+        "damaged",
+        Weight.LASTING,
+        lambda case: case.measured.has_unreadable_parts,
+        lambda case: "Part of the slide is damaged and could not be read.",
+    ),
+    Rule(
+        "other_features",
+        Weight.LASTING,
+        lambda case: case.measured.features_are_remade,
+        lambda case: "The model was tested on another tool's feature files, not on slides.",
+    ),
+    Rule(
+        "experimental_task",
+        Weight.LASTING,
+        lambda case: case.task.is_experimental and not case.is_validated,
+        lambda case: f"The {case.task.name} task is experimental: too few whole slides have tested it.",
+    ),
+    Rule(
+        NOT_VALIDATED,
+        Weight.LASTING,
+        lambda case: not case.is_validated,
+        lambda case: f"The {case.task.name} task is not validated for {case.measured.inputs} from {case.site}.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A case, and the rules that speak against it."""
+
+    case: Case
+    against: tuple[Rule, ...]
+
+    @property
+    def term(self) -> str:
+        """The term that was judged."""
+        return self.case.opinion.term
+
+    @property
+    def status(self) -> Status:
+        """`supported` takes that no rule applies."""
+        if any(rule.weight is Weight.UNFAMILIAR for rule in self.against):
+            return Status.UNFAMILIAR
+        return Status.REVIEW if self.against else Status.SUPPORTED
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        """The reasons' stable names."""
+        return tuple(rule.code for rule in self.against)
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """The reasons in words."""
+        return tuple(rule.sentence(self.case) for rule in self.against)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether no doubt is left that more tissue could lift."""
+        return all(rule.weight is not Weight.PASSING for rule in self.against)
+
+
+def judge(case: Case) -> Verdict:
+    """Apply every rule. Doubts about the term are moot where there is no diagnosis to doubt."""
+    against = tuple(rule for rule in RULES if rule.applies(case))
+    if any(rule.weight is Weight.UNFAMILIAR for rule in against):
+        against = tuple(rule for rule in against if rule.weight is not Weight.PASSING)
+    return Verdict(case, against)

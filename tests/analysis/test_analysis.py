@@ -26,7 +26,7 @@ def results_in(stream):
     return [update.findings for update in stream if isinstance(update.findings, Result)]
 
 
-def test_attention_comes_first_and_then_looks_of_10_20_and_the_rest(stream):
+def test_attention_comes_first_and_then_rounds_of_10_20_and_the_rest(stream):
     first = next(update.findings for update in stream if update.findings)
     assert not isinstance(first, Result)
     assert [magnification.mpp for magnification in first.magnifications] == [4]
@@ -37,13 +37,13 @@ def test_attention_comes_first_and_then_looks_of_10_20_and_the_rest(stream):
     assert stream[-1].findings is results[-1]
 
 
-def test_patches_are_ranked_apart_and_start_at_the_hottest_square(stream):
+def test_patches_are_ranked_apart_and_start_at_the_hottest_tile(stream):
     result = results_in(stream)[-1]
     attention = [patch.attention for patch in result.patches]
     assert attention == sorted(attention, reverse=True)
     squares = [np.array([patch.y, patch.x]) // 224 for patch in result.patches]
     assert all(abs(a - b).sum() > 1 for index, a in enumerate(squares) for b in squares[:index])
-    heat = result.magnifications[0].attention_map
+    heat = result.magnifications[1].attention_map[:20, :24].reshape(5, 4, 6, 4).mean((1, 3))
     assert heat[tuple(squares[0])] == pytest.approx(np.nanmax(heat), rel=0.05)
     assert np.nanmean(heat) == pytest.approx(1, abs=0.05)
 
@@ -89,7 +89,7 @@ def test_the_same_tissue_at_another_scale_and_in_another_format_gets_the_same_pr
     assert plain.probabilities == pytest.approx(slide.probabilities, abs=0.05)
 
 
-def test_a_tile_smaller_than_a_tile_is_analysed(tmp_path):
+def test_an_image_smaller_than_a_tile_is_analysed(tmp_path):
     Image.fromarray(dermis(96, 96)).save(tmp_path / "a.png")
     [patch] = analyze(tmp_path / "a.png", "lymph node", mpp=1).patches
     assert (patch.x, patch.y, patch.size) == (0, 0, 224)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from napari_wsi_trust.nn.trusted import evidence as dirichlet
-from napari_wsi_trust.nn.trusted.branch import Branch
+from napari_wsi_trust.nn.trusted.branch import Branch, gated_evidence
 from napari_wsi_trust.nn.trusted.pooling import AttentionPool
 from napari_wsi_trust.nn.trusted.rollout import rollout
 from napari_wsi_trust.nn.trusted.selection import select_patches
@@ -143,16 +143,16 @@ def branch():
 
 def test_empty_squares_get_no_attention_and_no_say(branch):
     squares, tissue = torch.randn(3, 4, 8), torch.tensor([[1, 0.5, 0, 0]]).repeat(3, 1)
-    evidence, heat = branch.weigh(branch.read(squares, tissue, 1), None, 1)
+    pooled, heat = branch.pooled(branch.read(squares, tissue, 1), None)
     squares[:, 2:] = 99
-    torch.testing.assert_close(branch.weigh(branch.read(squares, tissue, 1), None, 1)[0], evidence)
-    assert evidence.shape == (3,)
+    torch.testing.assert_close(branch.pooled(branch.read(squares, tissue, 1), None)[0], pooled)
+    assert gated_evidence(branch.scores(pooled, 1)).shape == (3,)
     assert heat.sum().item() == close(1)
     assert not heat[:, 2:].any()
 
 
 def test_gradients_reach_the_branch_above_through_its_rollout(branch):
     parent_heat = torch.tensor([0.5, 0.3, 0.2], requires_grad=True)
-    evidence, _ = branch.weigh(branch.read(torch.randn(3, 4, 8), torch.ones(3, 4), 0), parent_heat, 0)
-    evidence[0].backward()
+    pooled, _ = branch.pooled(branch.read(torch.randn(3, 4, 8), torch.ones(3, 4), 0), parent_heat)
+    gated_evidence(branch.scores(pooled, 0))[0].backward()
     assert parent_heat.grad.abs().min() > 0

@@ -16,10 +16,11 @@ from napari_wsi_trust.model.ladder import parse_ladder
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.training.cohort.cohort import Cohort
 from napari_wsi_trust.training.cohort.folds import hold_out, make_folds
+from napari_wsi_trust.training.cohort.negatives import is_negative
 from napari_wsi_trust.training.cohort.regions import labelled_areas
 from napari_wsi_trust.training.cohort.sample import Sample
 from napari_wsi_trust.training.cohort.sheet import read_rows
-from napari_wsi_trust.training.recipe import Choices, is_negative
+from napari_wsi_trust.training.options import TrainingOptions
 from napari_wsi_trust.training.train import checked_samples
 
 
@@ -29,7 +30,7 @@ def rows(tmp_path):
 
 
 def read(sheet, **options):
-    return checked_samples(Cohort(sheet, **options), Choices())
+    return checked_samples(Cohort(sheet, **options), TrainingOptions())
 
 
 def problems(sheet, **options):
@@ -91,7 +92,7 @@ def test_a_slides_name_finds_its_features_and_a_barcode_its_patient(tmp_path):
 
 def test_which_terms_state_an_absence():
     terms = ["normal_tissue", "benign naevus", "non tumor", "clean", "triple negative", "normal-like", "abnormal"]
-    assert [term for term in terms if is_negative(term, Choices(negatives=["Clean"]))] == terms[:4]
+    assert [term for term in terms if is_negative(term, ["Clean"])] == terms[:4]
 
 
 def test_every_problem_in_a_sheet_is_listed_at_once(tmp_path, rows):

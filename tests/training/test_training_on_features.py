@@ -39,13 +39,13 @@ def new_file(folder, organ, sign=1, **options):
 
 
 def test_only_a_task_with_enough_patients_is_supported_and_the_card_says_why(model, tmp_path):
-    large = analyze(new_file(tmp_path, 0, sign=1.2), "large", model=model)
+    large = analyze(new_file(tmp_path, 0, sign=1.2), "large", model=model, site="Site 1")
     assert (large.term, large.status, large.reasons) == ("type a", "supported", ())
-    assert "The <b>small task is not validated." in analyze(new_file(tmp_path, 1), "<b>small", model=model).reasons
+    assert "not_validated" in analyze(new_file(tmp_path, 1), "<b>small", model=model, site="site 1").reason_codes
     card = (model / "README.md").read_text(encoding="utf-8")
     assert r"\<b\>small: never supported: 16 patients could be held out, and a bound of 5% takes 45." in card
     assert "| large | type a | 60 | 60 |" in card
-    assert "| large | sites | AUC" in card
+    assert "| large | patients | AUC" in card
 
 
 @pytest.mark.parametrize("organ", [1, 5])
@@ -53,34 +53,11 @@ def test_another_organ_is_unfamiliar(model, tmp_path, organ):
     assert analyze(new_file(tmp_path, organ), "large", model=model).status == "unfamiliar"
 
 
-def test_a_new_site_needs_its_own_threshold(model, tmp_path):
-    config = json.loads((shutil.copytree(model, tmp_path / "model") / "config.json").read_bytes())
-    assert config["tasks"][1]["calibration"]["least_confidence_at_new_site"] is not None
-    config["tasks"][1]["calibration"]["least_confidence_at_new_site"] = None
-    (tmp_path / "model" / "config.json").write_text(json.dumps(config))
+def test_a_model_is_supported_only_at_the_labs_of_its_patients(model, tmp_path):
     path = new_file(tmp_path, 0, sign=1.2)
-    statuses = [analyze(path, "large", model=tmp_path / "model", site=site).status for site in ("Site 1", "site 9")]
-    assert statuses == ["supported", "review"]
-
-
-def test_a_model_for_new_sites_supports_only_tasks_that_had_a_second_site(tmp_path, capsys):
-    rng, rows = np.random.default_rng(0), [["slide", "task", "term", "site"]]
-    for n in range(240):
-        path = write_features(tmp_path / f"{n}.h5", made_up_bag(rng, n // 120, 2 * (-1) ** n))
-        rows.append([path.name, "ab"[n // 120], "xy"[n % 2], f"site {n // 2 % 2}" * (n < 120)])
-    command = ["train", str(tmp_path / "cohort.csv"), "--out", str(tmp_path / "model"), "--for-new-sites", *QUICK]
-    write_sheet(tmp_path / "cohort.csv", [rows[0], *rows[121:]])
-    assert main(command) == 1
-    assert "two or more sites" in capsys.readouterr().err
-    write_sheet(tmp_path / "cohort.csv", [*rows[:-1], [rows[-1][0], "a", "x", ""]])
-    assert main(command) == 1
-    assert "1 case(s) of a have no site" in capsys.readouterr().err
-    write_sheet(tmp_path / "cohort.csv", rows)
-    assert main(command) == 0
-    tested, untested = (task.calibration for task in load_model(tmp_path / "model").config.tasks)
-    assert tested.least_confidence == tested.least_confidence_at_new_site >= 0.6
-    assert untested.least_confidence is None
-    assert "b: never supported: it has no second site" in (tmp_path / "model" / "README.md").read_text("utf-8")
+    home, away, unnamed = (analyze(path, "large", model=model, site=site) for site in ("Site 1", "site 9", None))
+    assert (home.status, home.site) == ("supported", "site 1")
+    assert away.is_clear and unnamed.is_clear
 
 
 def test_a_model_reads_only_its_own_kind_of_input(model, tmp_path):
@@ -152,16 +129,6 @@ def test_more_slides_or_copies_of_few_patients_back_no_threshold(tmp_path, repea
     assert "12 patients could be held out" in (tmp_path / "model" / "README.md").read_text(encoding="utf-8")
 
 
-def test_a_term_from_one_site_backs_no_promise_for_another(tmp_path):
-    rng = np.random.default_rng(0)
-    files = [write_features(tmp_path / f"{n}.h5", made_up_bag(rng, 0, 2 * (-1) ** n)).name for n in range(160)]
-    task = trained_task(
-        tmp_path, [[name, "x", "ab"[n % 2], n, "only" if n % 2 else n % 8] for n, name in enumerate(files)]
-    )
-    assert task.calibration.least_confidence
-    assert task.calibration.least_confidence_at_new_site is None
-
-
 def test_a_small_focus_is_learnt_from_labels_of_whole_bags(tmp_path):
     rng, rows = np.random.default_rng(0), [["slide", "task", "term"]]
 
@@ -186,13 +153,13 @@ def test_a_killed_run_goes_on_from_its_finished_fits_and_ends_the_same(sheet, mo
     with subprocess.Popen(
         [sys.executable, "-c", program, own_cache, *arguments], stderr=subprocess.PIPE, text=True
     ) as run:
-        next(line for line in run.stderr if "by site" in line)
+        next(line for line in run.stderr if "to all patients" in line)
         run.kill()
     assert not (tmp_path / "model").exists()
     fits, fit = [], Trainer._fit
     monkeypatch.setattr(Trainer, "_fit", lambda self, parts: fits.append(parts) or fit(self, parts))
     assert main(arguments) == 0
-    assert len(fits) <= 3
+    assert len(fits) <= 1
     assert load_model(tmp_path / "model").digest == load_model(model).digest
     assert not any((own_cache / "unfinished").iterdir())
 
@@ -201,7 +168,7 @@ def test_evaluating_a_model_agrees_with_analysing_each_case(model, tmp_path):
     assert main(["evaluate", str(feature_sheet(tmp_path, seed=1)), "--model", str(model), "--out", str(tmp_path)]) == 0
     cases = list(csv.DictReader((tmp_path / "cases.csv").read_text(encoding="utf-8").splitlines()))
     for case in cases[::7]:
-        result = analyze(case["path"], case["task"], model=model)
+        result = analyze(case["path"], case["task"], model=model, site=case["site"])
         assert (case["term"].lstrip("'"), case["status"]) == (result.term, result.status)
     large = json.loads((tmp_path / "metrics.json").read_bytes())["tasks"]["large"]
     assert large["metrics"]["auc"]["value"] > 0.98
@@ -218,10 +185,10 @@ def test_cross_validation_never_fits_or_calibrates_on_a_test_case(sheet, tmp_pat
 
     used, fit_and_calibrate, add = set(), evaluate.fit_and_calibrate, evaluate.Evaluation.add
 
-    def note_used(trainer, patient_parts, site_parts):
+    def note_used(trainer, parts, *rest):
         used.clear()
-        used.update(getattr(sample, by) for part in (*patient_parts, *site_parts) for sample in part)
-        return fit_and_calibrate(trainer, patient_parts, site_parts)
+        used.update(getattr(sample, by) for part in parts for sample in part)
+        return fit_and_calibrate(trainer, parts, *rest)
 
     def check_tested(self, model, samples, *rest, **options):
         assert not used & {getattr(sample, by) for sample in samples}

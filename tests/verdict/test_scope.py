@@ -1,27 +1,21 @@
 """Analysing part of a slide."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import shapely
 import tifffile
-import torch
 from slides import GLASS, dermis, write_svs, write_tiff
-from test_verdict import ABSENCE, FINDING, TASK
 
 from napari_wsi_trust import TrustError, analyze
 from napari_wsi_trust.analysis.pipeline import Analyzer
 from napari_wsi_trust.files import STARTER_MODEL
-from napari_wsi_trust.model.config import FocusLimits
 from napari_wsi_trust.model.folder import load_model
 from napari_wsi_trust.result.request import AnalysisRequest, Effort
 from napari_wsi_trust.result.store import load_result, save_result
-from napari_wsi_trust.result.types import Status
 from napari_wsi_trust.slide.label import read_label
 from napari_wsi_trust.slide.scope import Scope
-from napari_wsi_trust.verdict.rules import judge
 
 
 @pytest.fixture(scope="module")
@@ -65,12 +59,6 @@ def test_a_region_without_tissue_is_refused(slide, tmp_path, area, words):
         analyze(slide, "colon", region=write_areas(tmp_path / "a.geojson", tumour=area))
 
 
-def test_an_absence_is_never_supported_once_tissue_is_left_out():
-    status, [reason] = judge(TASK, replace(ABSENCE, left_out_share=0.001))
-    assert (status, "left out (<1%)" in reason) == (Status.REVIEW, True)
-    assert judge(TASK, replace(FINDING, left_out_share=0.5)) == (Status.SUPPORTED, ())
-
-
 def test_a_lower_sensitivity_counts_as_leaving_tissue_out(tmp_path):
     pixels = np.full((448, 896, 3), GLASS, np.uint8)
     pixels[:, :224] = dermis(224, 448)
@@ -79,16 +67,6 @@ def test_a_lower_sensitivity_counts_as_leaving_tissue_out(tmp_path):
     usual, strict = final(analyzer, path), final(analyzer, path, sensitivity=0.35)
     assert strict.slide.tissue_mm2 < 0.8 * usual.slide.tissue_mm2
     assert (usual.slide.left_out_share, "left out" in strict.headline) == (0, True)
-
-
-@pytest.mark.parametrize(("suspicious", "length_mm"), [([], 0), ([3], 0.224), ([0, 1, 7], 0.448), ([0, 5], 0.541)])
-def test_the_largest_focus_is_measured_along_its_length(slide, suspicious, length_mm):
-    with Analyzer(load_model(STARTER_MODEL)).open(slide, "colon", None) as case:
-        *_, look = case.steps()
-    log_odds = torch.full((8,), -9.0).index_fill(0, torch.tensor(suspicious, dtype=int), 9)
-    focus = FocusLimits(clean_mean=-3, clean_deviation=1, finding_median=3)
-    task = TASK.model_copy(update={"limits": TASK.limits.model_copy(update={"focus": focus})})
-    assert replace(look, finding_log_odds=log_odds).largest_focus_mm(task) == pytest.approx(length_mm, abs=0.001)
 
 
 def test_the_label_is_read_where_there_is_one(tmp_path):

@@ -1,129 +1,161 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from napari_wsi_trust.model.config import Calibration, FocusLimits, Limits, Task
+from napari_wsi_trust.model.task import Calibration, Earned, Limits, Supervision, Task
 from napari_wsi_trust.result.request import Effort
 from napari_wsi_trust.result.types import Status
-from napari_wsi_trust.verdict.rules import Observations, judge
+from napari_wsi_trust.verdict.measurements import Measurements, Opinion
+from napari_wsi_trust.verdict.rules import RULES, Case, judge
 from napari_wsi_trust.verdict.stopping import should_stop
 
-FOCUS = FocusLimits(clean_mean=-2, clean_deviation=1, finding_median=2)
 TASK = Task(
     name="colon",
     terms=("adenocarcinoma", "benign"),
     negatives=("benign",),
+    screens=True,
+    earned=(Earned(spread=2),),
     limits=Limits(
-        least_sharpness=0.3,
+        least_sharpness=0.4,
         least_organ_over_chance=1,
         least_likeness=0.3,
         usual_distance=1.5,
         largest_distance=2,
         largest_other_stain_share=0.5,
-        focus=FOCUS,
-        most_fields=2000,
     ),
-    calibration=Calibration(least_confidence=0.9),
+    calibration=Calibration(least_confidence=0.9, sites=("our lab",)),
 )
-FINDING = Observations(
-    term="adenocarcinoma",
-    confidence=0.95,
-    conflict=0.01,
-    task_was_guessed=False,
-    site_is_new=False,
-    features_are_remade=False,
+SHARP = np.full(100, 0.5, np.float32)
+MEASURED = Measurements(
     organ_over_chance=3,
     likeness=0.8,
     distance=1,
-    other_stain_share=0,
-    coverage=0.01,
-    examined_tiles=20,
+    sample_sharpness=SHARP,
+    sharpness=SHARP,
     tissue_tiles=2000,
-    blurred_share=0,
-    has_illegible_tile=False,
-    foci=(3, 2, 1),
-    broadest_finding_tiles=3,
-    scan_is_too_coarse=False,
-    has_unreadable_parts=False,
+    coverage=0.01,
+    peak_suspicion=8,
 )
-ABSENCE = replace(FINDING, term="benign", coverage=1, foci=())
+FINDING = Case(TASK, "Our Lab", Opinion(term="adenocarcinoma", confidence=0.95, conflict=0.01), MEASURED)
 
 
-@pytest.mark.parametrize("seen", [FINDING, ABSENCE])
-def test_only_a_calibrated_task_is_supported(seen):
-    assert judge(TASK, seen) == (Status.SUPPORTED, ())
-    uncalibrated = TASK.model_copy(update={"calibration": Calibration()})
-    assert judge(uncalibrated, seen) == (Status.REVIEW, ("The colon task is not validated.",))
+def measured(case, **changes):
+    return replace(case, measured=replace(case.measured, **changes))
+
+
+def opined(case, **changes):
+    return replace(case, opinion=replace(case.opinion, **changes))
+
+
+def tasked(case, **changes):
+    return replace(case, task=case.task.model_copy(update=changes))
+
+
+def with_blur(tiles, sharpness):
+    return np.concatenate([np.full(tiles, sharpness, np.float32), SHARP[tiles:]])
+
+
+ABSENCE = opined(measured(FINDING, coverage=1, peak_suspicion=0), term="benign")
+DOUBTS = [
+    (opined(FINDING, confidence=0.89), "not_confident"),
+    (opined(FINDING, conflict=0.7), "magnifications_disagree"),
+    (measured(FINDING, task_was_guessed=True), "organ_guessed"),
+    (measured(FINDING, distance=1.6), "unusual_tissue"),
+    (measured(FINDING, features_are_remade=True), "other_features"),
+    (measured(FINDING, peak_suspicion=2), "small_focus"),
+    (measured(FINDING, sample_sharpness=with_blur(60, 0.35)), "blurred"),
+    (measured(FINDING, has_unreadable_parts=True), "damaged"),
+    (measured(FINDING, scan_is_too_coarse=True), "too_coarse"),
+    (measured(FINDING, inputs=Supervision.TILES), "not_validated"),
+    (replace(FINDING, site="another lab"), "not_validated"),
+    (tasked(ABSENCE, calibration=Calibration(sites=("our lab",))), "not_validated"),
+    (measured(ABSENCE, coverage=0.999), "not_all_examined"),
+    (measured(ABSENCE, left_out_share=0.001), "tissue_left_out"),
+    (measured(ABSENCE, peak_suspicion=2.2), "suspicious_focus"),
+    (measured(ABSENCE, under_ink_mm2=0.01, widest_ink_um=110), "under_ink"),
+    (measured(ABSENCE, sharpness=with_blur(6, 0.35)), "blurred"),
+    (measured(ABSENCE, sharpness=with_blur(1, 0.27)), "blurred"),
+]
+STRANGE = [{"distance": 2.1}, {"organ_over_chance": 0.9}, {"likeness": 0.2}, {"other_stain_share": 0.6}]
+
+
+@pytest.mark.parametrize("case", [FINDING, ABSENCE])
+def test_with_no_reason_against_it_a_verdict_is_supported(case):
+    assert (judge(case).status, judge(case).reasons) == (Status.SUPPORTED, ())
+
+
+@pytest.mark.parametrize(("case", "code"), DOUBTS)
+def test_each_doubt_alone_asks_for_review(case, code):
+    verdict = judge(case)
+    assert (verdict.status, verdict.codes) == (Status.REVIEW, (code,))
+    assert verdict.reasons[0].endswith(".")
+
+
+def test_what_forbids_a_negative_does_not_weaken_a_finding():
+    hidden = measured(FINDING, left_out_share=0.5, widest_ink_um=900, sharpness=with_blur(30, 0.27))
+    assert judge(hidden).status is Status.SUPPORTED
+
+
+def test_an_experimental_task_is_not_clear_until_a_lab_validates_it():
+    case = tasked(FINDING, is_experimental=True)
+    assert judge(replace(case, site="another lab")).codes == ("experimental_task", "not_validated")
+    assert judge(case).status is Status.SUPPORTED
+
+
+def test_an_unvalidated_task_is_not_confident_below_the_threshold_of_its_held_out_cases():
+    assert judge(replace(opined(FINDING, confidence=0.85), site="x")).codes == ("not_confident", "not_validated")
+
+
+@pytest.mark.parametrize("change", STRANGE)
+def test_unfamiliar_tissue_outranks_confidence_and_gets_no_word_on_foci(change):
+    verdict = judge(measured(ABSENCE, peak_suspicion=9, **change))
+    assert verdict.status is Status.UNFAMILIAR
+    assert "suspicious_focus" not in verdict.codes
+
+
+def test_every_rule_is_tried_here():
+    tried = {code for _, code in DOUBTS} | {"experimental_task", "other_stain", "unfamiliar_tissue"}
+    assert sorted(tried) == sorted(rule.code for rule in RULES)
+
+
+CLEAR = judge(replace(FINDING, site="another lab"))
+OTHER_TERM = judge(ABSENCE)
+DOUBTED = judge(opined(FINDING, confidence=0.6))
+UNFAMILIAR = judge(measured(FINDING, distance=9))
 
 
 @pytest.mark.parametrize(
-    ("seen", "words"),
+    ("effort", "verdicts", "stops"),
     [
-        (replace(FINDING, confidence=0.89), "not confident"),
-        (replace(FINDING, conflict=0.7), "disagree"),
-        (replace(FINDING, task_was_guessed=True), "guessed"),
-        (replace(FINDING, tissue_tiles=2001), "small foci"),
-        (replace(FINDING, distance=1.6), "looks unusual"),
-        (replace(FINDING, site_is_new=True), "not validated for slides from a new site"),
-        (replace(FINDING, features_are_remade=True), "another tool's feature files"),
-        (replace(FINDING, foci=(2,)), "one small focus"),
-        (replace(FINDING, blurred_share=0.5), "blurred"),
-        (replace(FINDING, has_unreadable_parts=True), "could not be read"),
-        (replace(FINDING, scan_is_too_coarse=True), "less detail"),
-        (replace(ABSENCE, coverage=0.999), "Not all tissue was examined at high power (>99%)"),
-        (replace(ABSENCE, foci=(1,)), "suspicious"),
-        (replace(ABSENCE, blurred_share=0.06), "blurred"),
-        (replace(ABSENCE, blurred_share=0.01, has_illegible_tile=True), "too blurred to be cleared"),
-    ],
-)
-def test_each_doubt_alone_asks_for_review(seen, words):
-    status, [reason] = judge(TASK, seen)
-    assert status is Status.REVIEW
-    assert words in reason
-
-
-@pytest.mark.parametrize(
-    "change", [{"distance": 2.1}, {"organ_over_chance": 0.9}, {"likeness": 0.2}, {"other_stain_share": 0.6}]
-)
-def test_unfamiliar_tissue_outranks_confidence(change):
-    assert judge(TASK, replace(FINDING, **change))[0] is Status.UNFAMILIAR
-
-
-def test_tiles_speak_for_a_whole_slide_only_through_a_broad_finding_or_a_full_search():
-    broad, clear = (replace(seen, tissue_tiles=10**5, broadest_finding_tiles=16) for seen in (FINDING, ABSENCE))
-    assert judge(TASK, broad) == judge(TASK, clear) == (Status.SUPPORTED, ())
-    [reason] = judge(TASK.model_copy(update={"negatives": ()}), broad)[1]
-    assert "much smaller pieces" in reason
-
-
-SUPPORTED, REVIEW, UNFAMILIAR = (("a", status) for status in Status)
-
-
-@pytest.mark.parametrize(
-    ("effort", "looks", "stops"),
-    [
-        (Effort.NORMAL, [SUPPORTED], False),
-        (Effort.NORMAL, [REVIEW, SUPPORTED, SUPPORTED], True),
-        (Effort.NORMAL, [SUPPORTED, REVIEW, SUPPORTED], False),
-        (Effort.NORMAL, [("b", Status.SUPPORTED), SUPPORTED], False),
-        (Effort.NORMAL, [REVIEW, REVIEW], False),
+        (Effort.NORMAL, [CLEAR], False),
+        (Effort.NORMAL, [DOUBTED, CLEAR, CLEAR], True),
+        (Effort.NORMAL, [CLEAR, DOUBTED, CLEAR], False),
+        (Effort.NORMAL, [OTHER_TERM, CLEAR], False),
+        (Effort.NORMAL, [DOUBTED, DOUBTED], False),
         (Effort.NORMAL, [UNFAMILIAR], True),
-        (Effort.QUICK, [REVIEW], True),
-        (Effort.THOROUGH, [SUPPORTED, SUPPORTED], False),
+        (Effort.QUICK, [DOUBTED], True),
+        (Effort.THOROUGH, [CLEAR, CLEAR], False),
         (Effort.THOROUGH, [UNFAMILIAR], False),
     ],
 )
-def test_when_looking_stops(effort, looks, stops):
-    assert should_stop(effort, looks) is stops
+def test_when_looking_stops(effort, verdicts, stops):
+    assert should_stop(effort, verdicts) is stops
+
+
+def test_a_finding_is_followed_to_its_edge():
+    assert not should_stop(Effort.NORMAL, [CLEAR, CLEAR], is_outlined=False)
 
 
 def test_a_negative_names_what_was_not_found(planted_result):
     probabilities = {"adenocarcinoma": 0.1, "benign": 0.8, "squamous cell carcinoma": 0.1}
     result = replace(planted_result, status=Status.REVIEW, term="benign", probabilities=probabilities)
     assert result.headline == "No adenocarcinoma or squamous cell carcinoma found"
+    assert replace(result, status=Status.UNFAMILIAR).headline == "No diagnosis: unfamiliar tissue"
 
 
-def test_a_stopped_analysis_is_never_supported(planted_result):
-    stopped = replace(planted_result, status=Status.SUPPORTED, reasons=(), provisional=True).stopped()
-    assert (stopped.status, stopped.provisional) == (Status.REVIEW, False)
-    assert "stopped" in stopped.reasons[0]
+def test_a_stopped_analysis_is_neither_supported_nor_clear(planted_result):
+    running = replace(planted_result, status=Status.SUPPORTED, reasons=(), reason_codes=(), provisional=True)
+    stopped = running.stopped()
+    assert (stopped.status, stopped.provisional, stopped.reason_codes) == (Status.REVIEW, False, ("stopped",))
+    assert not replace(running, reason_codes=("not_validated",)).stopped().is_clear

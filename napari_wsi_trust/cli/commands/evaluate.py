@@ -22,10 +22,12 @@ def add_arguments(command: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from napari_wsi_trust.evaluation.evaluate import cross_validate, evaluate_model
-    from napari_wsi_trust.training.recipe import Choices
+    from napari_wsi_trust.training.options import TrainingOptions
 
     cohort, choices = cohort_and_choices(options)
-    if options.model and (options.by != "patient" or choices != Choices(seed=options.seed, device=options.device)):
+    if options.model and (
+        options.by != "patient" or choices != TrainingOptions(seed=options.seed, device=options.device)
+    ):
         raise TrustError("A saved model is evaluated as it is; use --by and the training options with --folds.")
     require_writable(options.out)
     if options.model:

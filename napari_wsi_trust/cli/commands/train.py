@@ -13,6 +13,15 @@ def add_arguments(command: ArgumentParser) -> None:
     command.add_argument(
         "--for-new-sites", action="store_true", help="calibrate on held-out sites, for other labs to use"
     )
+    command.add_argument(
+        "--caveat",
+        dest="caveats",
+        action="append",
+        default=[],
+        nargs=2,
+        metavar=("TASK", "SENTENCE"),
+        help="what a task will miss, for its card and every report",
+    )
     add_cohort_options(command)
     add_machine_options(command)
 

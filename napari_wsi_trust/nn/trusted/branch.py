@@ -74,8 +74,8 @@ class Branch(nn.Module):
             attentions.append(weights)
         return rollout(attentions)[:, 1:].reshape(tissue.shape), tokens[:, 0].reshape(*tissue.shape[:-1], -1)
 
-    def weigh(self, reading: TileReading, parent_heat: Tensor | None, task: int) -> tuple[Tensor, Tensor]:
-        """The bag's evidence [..., terms] and its heatmap [..., tiles, squares], which sums to 1.
+    def pooled(self, reading: TileReading, parent_heat: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Return the bag's feature [..., features] and its heatmap [..., tiles, squares], which sums to 1.
 
         `parent_heat` [..., tiles] is each tile's value in the heatmap above; the first branch has none.
         """
@@ -86,15 +86,14 @@ class Branch(nn.Module):
         weights, pooled = self.pool(reading.summary, chosen_by, reading.area)
         # Scaled features would drift towards the mean of all tasks, of which a head has an opinion too.
         features = pooled[..., : self.embed.in_features] / (weights * chosen_by).sum(-1, keepdim=True)
-        return self.evidence(features, task), reading.rollout * weights[..., None]
+        return features, reading.rollout * weights[..., None]
 
-    def gate(self, features: Tensor, task: int) -> Tensor:
-        """From 0 for tissue that proves nothing, to 1."""
-        gate: Tensor = self.heads[task](features)[..., 0].sigmoid()
-        return gate
+    def scores(self, features: Tensor, task: int) -> Tensor:
+        """Return the head's scores [..., 1 + terms], the gate's first, for a square, a tile or a pooled bag."""
+        scores: Tensor = self.heads[task](features)
+        return scores
 
-    def evidence(self, features: Tensor, task: int) -> Tensor:
-        """Evidence [..., terms] from the frozen features of a square, a tile or a pooled bag."""
-        scores = self.heads[task](features)
-        evidence: Tensor = EVIDENCE_SCALE * F.softplus(scores[..., 1:]) * scores[..., :1].sigmoid()
-        return evidence
+
+def gated_evidence(scores: Tensor) -> Tensor:
+    """Return evidence [..., terms]. Tissue that proves nothing closes the gate, and gives none."""
+    return EVIDENCE_SCALE * F.softplus(scores[..., 1:]) * scores[..., :1].sigmoid()

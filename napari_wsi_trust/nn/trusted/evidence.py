@@ -21,10 +21,10 @@ def uncertainty(evidence: Tensor) -> Tensor:
     return evidence.shape[-1] / (evidence + 1).sum(-1)
 
 
-def finding_log_odds(evidence: Tensor, negatives: Sequence[int]) -> Tensor:
-    """Of the best finding against the best negative term."""
-    findings = [term for term in range(evidence.shape[-1]) if term not in negatives]
-    return evidence[..., findings].amax(-1).log1p() - evidence[..., list(negatives)].amax(-1).log1p()
+def discounted(evidence: Tensor, reliability: float) -> Tensor:
+    """Shafer's discounting: keep this share of each belief, and turn the rest into uncertainty."""
+    terms = evidence.shape[-1]
+    return reliability * terms * evidence / (terms + (1 - reliability) * evidence.sum(-1, keepdim=True))
 
 
 def fuse(views: Sequence[Tensor]) -> Tensor:

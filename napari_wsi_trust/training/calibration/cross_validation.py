@@ -1,128 +1,127 @@
 """A model fitted to all its parts, and calibrated on what models that had not seen each part made of it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from tqdm import tqdm
 
 from napari_wsi_trust.analysis.pipeline import Analyzer
-from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.model.config import Task
+from napari_wsi_trust.errors import TrustError, explain
 from napari_wsi_trust.model.folder import Model
+from napari_wsi_trust.model.task import Supervision, Task
+from napari_wsi_trust.training.calibration.earned import measure_earned
 from napari_wsi_trust.training.calibration.limits import measure_limits
 from napari_wsi_trust.training.calibration.outcomes import Outcome, outcome_of
+from napari_wsi_trust.training.calibration.planting import smallest_focus_um
 from napari_wsi_trust.training.calibration.replay import Replay
 from napari_wsi_trust.training.calibration.temperature import fit_temperatures
-from napari_wsi_trust.training.calibration.threshold import find_threshold, with_threshold
+from napari_wsi_trust.training.calibration.threshold import with_threshold_from
 from napari_wsi_trust.training.cohort.folds import By, Part, hold_out
 from napari_wsi_trust.training.cohort.sample import Kind, Sample
-from napari_wsi_trust.training.prefetch import prefetch_slides
-from napari_wsi_trust.training.progress import say
-from napari_wsi_trust.training.recipe import sites_of
+from napari_wsi_trust.training.prefetch import prefetch_predictions
+from napari_wsi_trust.training.progress import counted, say
+from napari_wsi_trust.training.recipe import RECIPE
 from napari_wsi_trust.training.trainer import Trainer
 
-# The fewest with which a verdict can be `supported` before all is seen.
-FIRST_LOOKS = 2
-# A held-out site is stranger to its fold than a new one is to the whole model, so more of its errors are unfamiliar.
-LEAST_CONFIDENCE_FOR_NEW_SITES = 0.6
-MOST_TILES_A_TASK = 500
-MOST_TRAINING_CASES_A_TASK = 20
+# The fewest with which an analysis can end before all is seen.
+FIRST_ROUNDS = 2
+MOST_TRAINING_CASES_A_TERM = 20
 
 
 @dataclass(frozen=True)
-class Validated:
+class Calibrated:
+    """A finished model, and how its held-out cases ended."""
+
     model: Model
-    by_patient: list[Outcome]
-    #: With the usual threshold, as for slides whose site is not given.
-    by_site: list[Outcome]
+    outcomes: list[Outcome]
+    #: Why each held-out case that got no verdict got none.
+    not_tested: list[str]
 
 
-def fit_and_calibrate(trainer: Trainer, patient_parts: Sequence[Part], site_parts: Sequence[Part]) -> Validated:
-    choices = trainer.choices
-    samples = [sample for part in patient_parts for sample in part]
-    by_patient = _out_of_fold(trainer, patient_parts, "patient")
-    by_site = _out_of_fold(trainer, site_parts, "site")
+def fit_and_calibrate(trainer: Trainer, parts: Sequence[Part], by: By = "patient") -> Calibrated:
+    """Fit once without each part and once to all, and set each task's numbers from the held-out cases."""
+    options = trainer.options
+    samples = [sample for part in parts for sample in part]
+    replays, not_tested = _out_of_fold(trainer, parts, by)
     say("Fitting to all patients")
-    model = trainer.fit(patient_parts)
+    model = trainer.fit(parts)
     tasks = []
-    patient_outcomes = []
-    site_outcomes = []
+    outcomes = []
     for task in model.config.tasks:
-        own, elsewhere = (
-            [each for each in replays if each.sample.task == task.name] for replays in (by_patient, by_site)
-        )
+        say(f"Calibrating {task.name}")
+        own = [replay for replay in replays if replay.sample.task == task.name]
         usual = own
         if {replay.sample.term for replay in own} < set(task.terms):
             # With a term never held out, only training cases can show its range, and nothing can be promised.
-            cases = _one_a_patient([s for s in samples if s.task == task.name and s.term], choices.seed, by_term=True)
-            usual = _first_looks(Analyzer(model, choices.device), _some_of_each_term(cases)) + own
+            usual = own + _first_rounds(Analyzer(model, options.device), _some_of_each_term(task, samples))[0]
         if not usual:
             raise TrustError(f"No tissue was found on the images of {task.name}; check them and their mpp.")
-        sites = sites_of(samples, task.name)
-        task = task.model_copy(update={"limits": measure_limits(task, usual), "sites": sites})
+        task = task.model_copy(update={"earned": measure_earned(task, own)})
+        task = task.model_copy(
+            update={"limits": measure_limits(task, usual), "is_experimental": _is_untried(task, own)}
+        )
         task = task.model_copy(update={"calibration": fit_temperatures(task, own)})
-        if choices.for_new_sites:
-            rate = choices.error_rate if len(sites) > 1 else 0
-            threshold = at_new_site = find_threshold(task, own, rate, floor=LEAST_CONFIDENCE_FOR_NEW_SITES)
-        else:
-            threshold = find_threshold(task, own, choices.error_rate)
-            at_new_site = threshold and find_threshold(task, elsewhere, choices.error_rate, floor=threshold)
-        task = with_threshold(task, threshold)
-        for replay in elsewhere if threshold else ():
-            replay.settle(task)
-        patient_outcomes += [outcome_of(replay, task) for replay in own]
-        site_outcomes += [outcome_of(replay, task) for replay in elsewhere]
-        calibration = task.calibration.model_copy(update={"least_confidence_at_new_site": at_new_site})
-        tasks.append(task.model_copy(update={"calibration": calibration}))
-    return Validated(_with_tasks(model, tasks), patient_outcomes, site_outcomes)
+        task = with_threshold_from(task, own, options)
+        if task.screens and not task.is_experimental:
+            task = task.model_copy(update={"smallest_focus_um": smallest_focus_um(task, own, options.seed)})
+        tasks.append(task)
+        outcomes += [outcome_of(replay, task) for replay in own]
+    config = model.config.model_copy(update={"tasks": tuple(tasks)})
+    return Calibrated(replace(model, config=config), outcomes, not_tested)
 
 
-def _with_tasks(model: Model, tasks: Sequence[Task]) -> Model:
-    return replace(model, config=model.config.model_copy(update={"tasks": tuple(tasks)}))
+def _is_untried(task: Task, replays: Sequence[Replay]) -> bool:
+    """Whether the held-out whole slides are too few, or lack a term."""
+    terms = [replay.sample.term for replay in replays if replay.inputs is Supervision.SLIDES]
+    return len(terms) < RECIPE.least_slide_patients or set(terms) != set(task.terms)
 
 
-def _out_of_fold(trainer: Trainer, parts: Sequence[Part], by: By) -> list[Replay]:
-    chosen = set(_one_a_patient([sample for part in parts for sample in part], trainer.choices.seed))
+def _out_of_fold(trainer: Trainer, parts: Sequence[Part], by: By) -> tuple[list[Replay], list[str]]:
+    chosen = set(_one_a_patient([sample for part in parts for sample in part], trainer.options.seed))
     replays = []
+    not_tested = []
     for index in range(len(parts)):
         rest, tested = hold_out(parts, index, by)
-        if tested := tuple(sample for sample in tested if sample in chosen and getattr(sample, by)):
-            held_out = "site" if trainer.choices.for_new_sites else by
-            say(f"Fitting without fold {index + 1} of {len(parts)}, by {held_out}")
+        if tested := tuple(sample for sample in tested if sample in chosen):
+            say(f"Fitting without fold {index + 1} of {len(parts)}, by {by}")
             model = trainer.fit(rest)
-            prefetch_slides(tested, model, trainer.choices, looks=FIRST_LOOKS)
-            replays += _first_looks(Analyzer(model, trainer.choices.device), tested)
-    return replays
+            prefetch_predictions(tested, model, trainer.options, FIRST_ROUNDS)
+            analysed, failures = _first_rounds(Analyzer(model, trainer.options.device), tested)
+            replays += analysed
+            not_tested += failures
+    return replays, not_tested
 
 
-def _one_a_patient(samples: Sequence[Sample], seed: int, *, by_term: bool = False) -> list[Sample]:
+def _one_a_patient(samples: Sequence[Sample], seed: int) -> list[Sample]:
     """In each task. Tiles can be very many, and a few hundred are enough."""
-    chosen: dict[tuple[object, ...], Sample] = {}
-    tiles: dict[str, set[str]] = {}
+    chosen: dict[tuple[str, str], Sample] = {}
+    tile_patients: dict[str, set[str]] = {}
     owners: dict[str, str] = {}
     for index in np.random.default_rng(seed).permutation(len(samples)):
         sample = samples[index]
-        patients = tiles.setdefault(sample.task, set()) if sample.kind is Kind.TILE else set()
+        patients = tile_patients.setdefault(sample.task, set()) if sample.kind is Kind.TILE else set()
         is_copy = owners.setdefault(sample.fingerprint, sample.patient) != sample.patient
-        if sample.term and sample.is_sharp and (by_term or (len(patients) < MOST_TILES_A_TASK and not is_copy)):
+        if sample.term and sample.is_sharp and len(patients) < RECIPE.most_held_out_tiles_a_task and not is_copy:
             patients.add(sample.patient)
-            chosen.setdefault((sample.task, sample.patient, by_term and sample.term), sample)
+            chosen.setdefault((sample.task, sample.patient), sample)
     return list(chosen.values())
 
 
-def _some_of_each_term(samples: Sequence[Sample]) -> list[Sample]:
-    terms = sorted({sample.term or "" for sample in samples})
-    return [each for term in terms for each in [s for s in samples if s.term == term][:MOST_TRAINING_CASES_A_TASK]]
+def _some_of_each_term(task: Task, samples: Sequence[Sample]) -> list[Sample]:
+    own = [sample for sample in samples if sample.task == task.name and sample.is_sharp]
+    return [each for term in task.terms for each in [s for s in own if s.term == term][:MOST_TRAINING_CASES_A_TERM]]
 
 
-def _first_looks(analyzer: Analyzer, samples: Sequence[Sample]) -> list[Replay]:
+def _first_rounds(analyzer: Analyzer, samples: Sequence[Sample]) -> tuple[list[Replay], list[str]]:
+    """Return the replays, and why each case that has none failed. A tile of fat can hold no tissue to speak of."""
     replays = []
-    for sample in tqdm(samples, "Analysing held-out cases", unit="case", leave=False, disable=None):
+    failures = []
+    for sample in counted(samples, "Analysing held-out cases", "case"):
         replay = Replay(sample, analyzer)
-        # A tile of fat can hold no tissue to speak of. It gets no verdict in use either.
-        with suppress(TrustError):
-            replay.look_until(lambda: len(replay.looks) >= FIRST_LOOKS)  # noqa: B023
+        try:
+            replay.examine_until(lambda: len(replay.predictions) >= FIRST_ROUNDS)  # noqa: B023
+        except TrustError as error:
+            failures.append(explain(error))
+        else:
             replays.append(replay)
-    return replays
+    return replays, failures

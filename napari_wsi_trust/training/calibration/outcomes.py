@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_wsi_trust.model.config import Task
+from napari_wsi_trust.model.task import Task
 from napari_wsi_trust.nn.trusted import evidence as dirichlet
 from napari_wsi_trust.result.types import Status
 from napari_wsi_trust.training.calibration.replay import Replay
 from napari_wsi_trust.training.cohort.sample import Sample
+from napari_wsi_trust.training.plan import site_of
 
 Shares = NDArray[np.floating]
 
@@ -34,14 +35,16 @@ class Outcome:
 
 def outcome_of(replay: Replay, task: Task) -> Outcome:
     """A case that was not examined to its end counts as sent for review."""
-    index, status = replay.end(task) or (-1, Status.REVIEW)
-    look = replay.looks[index]
+    last = replay.predictions[-1]
+    end = replay.end(task)
+    prediction, verdict = end or (last, last.verdict(task, site_of(replay.sample)))
+    views = (*prediction.views(task), prediction.fused(task))
     return Outcome(
         sample=replay.sample,
         truth=task.terms.index(replay.sample.term or ""),
-        status=status,
-        confidence=look.observations(task).confidence,
-        probabilities=look.probabilities(task).numpy(),
-        view_probabilities=[dirichlet.probabilities(view.double()).numpy() for view in (*look.views, look.fused)],
-        router_weights=look.decoding.router_weights.numpy(),
+        status=verdict.status if end else Status.REVIEW,
+        confidence=verdict.case.opinion.confidence,
+        probabilities=prediction.probabilities(task).numpy(),
+        view_probabilities=[dirichlet.probabilities(view.double()).numpy() for view in views],
+        router_weights=prediction.decoding.router_weights.numpy(),
     )

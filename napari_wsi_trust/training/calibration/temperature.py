@@ -7,23 +7,22 @@ import torch
 from scipy import optimize
 from torch import Tensor
 
-from napari_wsi_trust.model.config import Calibration, Task
+from napari_wsi_trust.model.task import Calibration, Task
 from napari_wsi_trust.training.calibration.replay import Replay
 
 LEAST_CASES_FOR_TEMPERATURE = 20
-
-
 TEMPERATURES = (0.1, 20.0)
 
 
 def fit_temperatures(task: Task, replays: Sequence[Replay]) -> Calibration:
+    """Return a calibration with the temperatures of the decoder and of the fusion, and no threshold."""
     if len(replays) < LEAST_CASES_FOR_TEMPERATURE:
         return Calibration()
     truth = torch.tensor([task.terms.index(replay.sample.term or "") for replay in replays])
-    looks = [replay.looks[-1] for replay in replays]
+    last = [replay.predictions[-1] for replay in replays]
     return Calibration(
-        temperature=_temperature(torch.stack([look.decoding.log_likelihoods for look in looks]), truth),
-        fusion_temperature=_temperature(torch.stack([look.fused.log1p() for look in looks]), truth),
+        temperature=_temperature(torch.stack([each.logits(task) for each in last]), truth),
+        fusion_temperature=_temperature(torch.stack([each.fused(task).log1p() for each in last]), truth),
     )
 
 

@@ -4,25 +4,23 @@ from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
-from tqdm import trange
 
-EPOCHS = 20
-LEAST_STEPS = 200
-WEIGHT_DECAY = 0.1
+from napari_wsi_trust.training.progress import counted
+from napari_wsi_trust.training.recipe import RECIPE
 
 
 def optimise(rates: Iterable[tuple[Tensor, float]], loss: Callable[[float], Tensor], steps: int, label: str) -> None:
     """Minimise `loss`, which is told the epoch, over weights that each come with their peak learning rate."""
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for weight, rate in rates:
-        groups.setdefault((rate, WEIGHT_DECAY * (weight.ndim > 1)), []).append(weight.requires_grad_())
+        groups.setdefault((rate, RECIPE.weight_decay * (weight.ndim > 1)), []).append(weight.requires_grad_())
     weights = [weight for group in groups.values() for weight in group]
     settings = [{"params": group, "weight_decay": decay} for (_, decay), group in groups.items()]
     optimiser = torch.optim.AdamW(settings, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [rate for rate, _ in groups], steps, pct_start=0.15)
-    for step in trange(steps, desc=label, unit="step", leave=False, disable=None):
+    for step in counted(range(steps), label, "step"):
         optimiser.zero_grad()
-        torch.autograd.backward(loss(EPOCHS * step / steps))
+        torch.autograd.backward(loss(RECIPE.epochs * step / steps))
         nn.utils.clip_grad_norm_(weights, 5)
         optimiser.step()
         schedule.step()
@@ -32,7 +30,7 @@ def optimise(rates: Iterable[tuple[Tensor, float]], loss: Callable[[float], Tens
 
 def halved(steps: int) -> int:
     """For what converges sooner than the rest, but no fewer than anything needs."""
-    return max(steps // 2, min(steps, LEAST_STEPS))
+    return max(steps // 2, min(steps, RECIPE.least_steps))
 
 
 def at_rate(module: nn.Module, rate: float) -> list[tuple[Tensor, float]]:

@@ -1,6 +1,7 @@
 """Whole slides and feature files as the networks see them."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,12 +20,11 @@ from napari_wsi_trust.features.tiling import Tiling
 from napari_wsi_trust.model.config import ModelConfig
 from napari_wsi_trust.model.folder import Model
 from napari_wsi_trust.slide.slide import Slide
-from napari_wsi_trust.training.cohort.sample import Sample
+from napari_wsi_trust.training.cohort.sample import Kind, Sample
 from napari_wsi_trust.training.examples import TileBatch
+from napari_wsi_trust.training.recipe import RECIPE
 
-RANDOM_FINEST_TILES = 12
-RANDOM_SURVEY_TILES = 48
-SELECTED_LOOKS = 2
+CHOSEN_ROUNDS = 2
 LARGEST_BAG_IN_MEMORY_BYTES = 2**20
 
 
@@ -37,8 +37,23 @@ def feature_tiles(sample: Sample, scratch_file: Path) -> list[TileBatch]:
     return [TileBatch(squares, torch.ones(len(squares), 1))]
 
 
+def random_tile_counts(samples: Sequence[Sample], config: ModelConfig) -> dict[str, int]:
+    """Return, by task, how many of each slide's finest tiles are taken at random."""
+    slides = Counter(sample.task for sample in samples if sample.kind is Kind.SLIDE)
+    counts = {}
+    for task in config.tasks:
+        wanted = RECIPE.screening_tiles_a_task // max(slides[task.name], 1) if task.screens else 0
+        counts[task.name] = min(max(wanted, RECIPE.least_tiles_a_slide), RECIPE.most_tiles_a_slide)
+    return counts
+
+
 def slide_tiles(
-    sample: Sample, config: ModelConfig, encoders: Sequence[Encoder], seed: int, chooser: Model | None
+    sample: Sample,
+    config: ModelConfig,
+    encoders: Sequence[Encoder],
+    seed: int,
+    random_tiles: int,
+    chooser: Model | None,
 ) -> list[TileBatch]:
     """Each magnification's tiles: a random share, what `chooser` zooms into first, and all that lies above."""
     assert sample.mpp
@@ -48,15 +63,15 @@ def slide_tiles(
         sources = tissue.sources
         wanted = list[int]()
         if chooser:
-            descent = SlideAnalysis(chooser, tissue, config.task_index(sample.task))
-            list(itertools.islice((step for step in descent.steps() if isinstance(step, Prediction)), SELECTED_LOOKS))
-            wanted = descent.magnifications[-1].examined
+            analysis = SlideAnalysis(chooser, tissue, config.task_index(sample.task))
+            list(itertools.islice((step for step in analysis.steps() if isinstance(step, Prediction)), CHOSEN_ROUNDS))
+            wanted = analysis.passes[-1].examined
         # A lone magnification has nothing above it to choose for it.
-        wanted = wanted + _at_random(sources[-1], RANDOM_FINEST_TILES if len(sources) > 1 else None, rng)
+        wanted = wanted + _at_random(sources[-1], random_tiles if len(sources) > 1 else None, rng)
         by_magnification = [wanted]
         for above in reversed(sources[:-1]):
             by_magnification.insert(0, [_place_in(above, tile)[0] for tile in by_magnification[0]])
-        by_magnification[0] = by_magnification[0] + _at_random(sources[0], RANDOM_SURVEY_TILES, rng)
+        by_magnification[0] = by_magnification[0] + _at_random(sources[0], RECIPE.survey_tiles_a_slide, rng)
 
         magnifications = list[TileBatch]()
         position = dict[int, int]()

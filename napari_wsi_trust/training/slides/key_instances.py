@@ -11,17 +11,17 @@ from torch import Tensor, nn
 
 from napari_wsi_trust.training.fit.linear import fit_linear
 
-KEY_INSTANCES = 3
+LEAST_KEY_INSTANCES = 3
 ROUNDS = 5
 INVERSE_PENALTY = 0.02
 
 
-def find_key_instances(
+def guess_key_instances(
     bags: Callable[[], Iterable[Tensor]], has_finding: Tensor, rng: np.random.Generator
 ) -> list[Tensor]:
     """Each bag's most suspicious rows. `bags` gives the bags [tiles, features] anew for each round.
 
-    A linear model learns the key_instances of findings against those of negatives, and chooses the next round's.
+    A linear model learns the key instances of findings against those of negatives, and chooses the next round's.
     The first are each bag's most unusual rows, for a small focus, and some at random, for a large one.
     """
     scorer: nn.Linear | None = None
@@ -31,8 +31,8 @@ def find_key_instances(
         labels = []
         for bag, is_finding in zip(bags(), has_finding.tolist(), strict=True):
             score = scorer(bag)[:, 1] if scorer else (bag - bag.mean(0)).square().sum(-1)
-            key_instances.append(score.topk(min(KEY_INSTANCES, len(bag))).indices)
-            others = torch.from_numpy(rng.choice(len(bag), 0 if scorer and is_finding else KEY_INSTANCES))
+            key_instances.append(score.topk(min(LEAST_KEY_INSTANCES, len(bag))).indices)
+            others = torch.from_numpy(rng.choice(len(bag), 0 if scorer and is_finding else LEAST_KEY_INSTANCES))
             examples.append(bag[torch.cat([key_instances[-1], others])])
             labels += [int(is_finding)] * len(examples[-1])
         layer = nn.Linear(examples[0].shape[-1], 2).requires_grad_(False)

@@ -54,8 +54,3 @@ def rescanned(tile: Image.Image, rng: np.random.Generator) -> Pixels:
         image.save(compressed, "JPEG", quality=int(rng.integers(50, 95)))
         image = Image.open(compressed)
     return np.asarray(image)
-
-
-def defocused(tile: Pixels, rng: np.random.Generator) -> Pixels:
-    """Too blurred to be diagnosed."""
-    return np.asarray(Image.fromarray(tile).filter(ImageFilter.GaussianBlur(rng.uniform(2, 6))))

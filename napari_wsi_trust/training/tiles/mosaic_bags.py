@@ -10,16 +10,18 @@ import torch
 from torch import Tensor
 
 from napari_wsi_trust.encoder.encoder import Encoder
-from napari_wsi_trust.model.config import Task
 from napari_wsi_trust.model.network import Network
+from napari_wsi_trust.model.task import Task
 from napari_wsi_trust.nn.trusted.pooling import substantial, tissue_mean
-from napari_wsi_trust.training.examples import Members, TileBatch
+from napari_wsi_trust.training.examples import Labelled, Members, TileBatch
 
 UNLABELLED = -1
 # A term that fills less of a tile than this neither names it nor can be ignored.
 LEAST_TERM_SHARE = 0.1
 CLEAR_TERM_SHARE = 0.35
 PURE_SHARE = 0.8
+# Of the largest. The mean of fewer squares is much noisier than a window is.
+LEAST_LABELLED_SHARE = 0.3
 MOST_BAGS = 48
 MOSAICS_A_STEP = 48
 LARGEST_MOSAIC_BAG = 32
@@ -72,8 +74,10 @@ class BagSampler:
 
 @dataclass(frozen=True)
 class MosaicBags:
-    task: int
-    about: Task
+    """One task's mosaics that reach the same magnification."""
+
+    task_index: int
+    task: Task
     #: Each [mosaics, tiles]. Mosaics paved from coarse tiles have only the magnifications that the tiles resolve.
     magnifications: Sequence[TileBatch]
 
@@ -84,7 +88,7 @@ class MosaicBags:
     @cached_property
     def _sampler(self) -> BagSampler:
         # A mosaic's first tile at its finest magnification was aimed at its term.
-        negatives = self.about.negative_indices
+        negatives = self.task.negative_indices
         return BagSampler(tile_labels(self.magnifications[-1], negatives)[:, 0], negatives)
 
     def draw(self, rng: np.random.Generator, share: float) -> tuple[list[TileBatch], Tensor]:
@@ -100,11 +104,24 @@ class MosaicBags:
     def some_squares(self, magnification: int) -> Tensor:
         return self.magnifications[magnification].squares[self.magnifications[magnification].tissue > 0]
 
+    def labelled(self, network: Network, magnification: int) -> Labelled:
+        """Return the mean feature of each term in each tile, and of its background."""
+        mosaics = self.magnifications[magnification]
+        tiles = mosaics.merged(0)
+        assert tiles.sites is not None
+        shares = pure_squares(tiles)
+        sums = torch.einsum("tsl,tsf->tlf", shares, network.standardised(tiles.squares, magnification))
+        area = shares.sum(1)
+        is_kept = area > LEAST_LABELLED_SHARE * area.amax(0)
+        tile, label = is_kept.nonzero().T
+        features = sums[is_kept] / area[is_kept][:, None]
+        return Labelled(features, label, tiles.sites[is_kept], tile // mosaics.tissue.shape[1], is_of_slides=False)
+
     def members(self, network: Network) -> Members:
         tiles = self.magnifications[-1].merged(0)
         tiles = tiles[substantial(tiles.tissue.mean(-1))]
         features = tissue_mean(network.standardised(tiles.squares, -1), tiles.tissue)
-        return Members(list(features[:, None]), tile_labels(tiles, self.about.negative_indices, CLEAR_TERM_SHARE))
+        return Members(list(features[:, None]), tile_labels(tiles, self.task.negative_indices, CLEAR_TERM_SHARE))
 
     def embedded_by(self, encoders: Sequence[Encoder]) -> Self:
         return replace(

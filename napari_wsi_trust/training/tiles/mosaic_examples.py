@@ -11,26 +11,24 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
-from tqdm import trange
 
 from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.features.cache import cache_path, encoder_key, read_tensors, write_tensors
 from napari_wsi_trust.features.store import SlideStore
-from napari_wsi_trust.model.config import ModelConfig, Task
+from napari_wsi_trust.model.config import ModelConfig
 from napari_wsi_trust.model.ladder import Ladder
+from napari_wsi_trust.model.task import Task
 from napari_wsi_trust.slide.slide import Pixels, Slide
 from napari_wsi_trust.training.cohort.regions import tiles_in
 from napari_wsi_trust.training.cohort.sample import Sample
-from napari_wsi_trust.training.examples import TileBatch
-from napari_wsi_trust.training.tiles.augment import Stain, StainedTile, defocused, rescanned
+from napari_wsi_trust.training.examples import BORROWED, TileBatch
+from napari_wsi_trust.training.progress import counted
+from napari_wsi_trust.training.recipe import RECIPE
+from napari_wsi_trust.training.tiles.augment import Stain, StainedTile, rescanned
 from napari_wsi_trust.training.tiles.mosaic import BACKGROUND, GLASS, LARGEST_SCALE_ERROR, Mosaic, Palette, compose
 
-# Embedding is nearly all of the cost, so only this many of a mosaic's tiles are embedded at each finer magnification.
-ZOOMED_TILES = 4
 STAINS_A_TASK = 32
-# Of mosaics, each of which then has one such tile.
-DEFOCUSED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ class MosaicMaker:
         negatives = [term for term in task.negative_indices if term in terms]
         side_px = round(self.encoder.spec.field_px * self.ladder.mpps[0] / self.ladder.mpps[depth - 1])
         mosaics = []
-        for number in trange(max(count, 2 * len(terms)), desc=task.name, unit="mosaic", leave=False, disable=None):
+        for number in counted(range(max(count, 2 * len(terms))), task.name, "mosaic"):
             rng = np.random.default_rng([*seed, depth, number])
             term = terms[number % len(terms)]
             stain = stains[int(rng.integers(len(stains)))] * np.exp(rng.normal(0, 0.1))
@@ -83,7 +81,9 @@ class MosaicMaker:
             tile_counts = torch.tensor([len(palette.get(term, ())) for palette in palettes.values()])
             site = list(palettes)[_draw(tile_counts.sqrt(), rng)]
             mosaic = compose({**pooled, **palettes[site]}, term, negatives, stain, side_px, rng)
-            mosaics.append(self._embed(mosaic, depth, len(task.terms), term, rng))
+            own = task.sites.index(site) if site in task.sites else len(task.sites)
+            origins = [own if label in palettes[site] else BORROWED for label in (*range(len(task.terms)), BACKGROUND)]
+            mosaics.append(self._embed(mosaic, depth, torch.tensor(origins), term, rng))
         return [TileBatch.joined(magnification) for magnification in zip(*mosaics, strict=True)]
 
     def _tiles(self, sample: Sample, mosaic_mpp: float) -> Iterator[tuple[Pixels, float]]:
@@ -108,9 +108,7 @@ class MosaicMaker:
             palette[label] += [(StainedTile(pixels), growth) for pixels, growth in self._tiles(sample, mosaic_mpp)]
         return dict(sorted(palette.items()))
 
-    def _embed(
-        self, mosaic: Mosaic, depth: int, term_count: int, term: int, rng: np.random.Generator
-    ) -> list[TileBatch]:
+    def _embed(self, mosaic: Mosaic, depth: int, sites: Tensor, term: int, rng: np.random.Generator) -> list[TileBatch]:
         spec = self.encoder.spec
         magnifications = list[TileBatch]()
         corners = np.zeros((1, 2), int)
@@ -121,22 +119,22 @@ class MosaicMaker:
             crops = [mosaic.image.crop((x, y, x + side_px, y + side_px)) for y, x in corners.tolist()]
             pixels = np.stack([rescanned(crop.resize(size_px, Image.Resampling.BICUBIC), rng) for crop in crops])
             labels = np.stack([mosaic.labels[y : y + side_px, x : x + side_px] for y, x in corners])
-            if len(corners) > 1 and len(magnifications) == depth - 1 and rng.random() < DEFOCUSED_SHARE:
-                # Taught as background, so that evidence fades as a slide goes out of focus.
-                pixels[-1] = defocused(pixels[-1], rng)
-                labels[-1][labels[-1] != GLASS] = BACKGROUND
             tissue = _shares(labels != GLASS, squares).flatten(1)
-            terms = torch.stack([_shares(labels == k, squares).flatten(1) for k in range(term_count)], dim=-1)
+            terms = torch.stack([_shares(labels == k, squares).flatten(1) for k in range(len(sites) - 1)], dim=-1)
             inputs = {
                 "pixels": torch.from_numpy(pixels),
                 "token_tissue": _shares(labels != GLASS, spec.tokens_per_side),
             }
             features = self._cached_squares(inputs["pixels"], inputs["token_tissue"], squares)
             kept = inputs if self.keeps_pixels else {}
-            magnifications.append(TileBatch(features, tissue, parent=torch.tensor(parents), terms=terms, **kept))
+            origins = sites.expand(len(features), -1)
+            tiles = TileBatch(features, tissue, parent=torch.tensor(parents), terms=terms, sites=origins, **kept)
+            magnifications.append(tiles)
 
             # The first zoom goes to the mosaic's term, as a well-trained branch's would; the rest go anywhere.
-            parents = np.array([_draw(terms[..., term] + 1e-6 * tissue, rng), *_draw(tissue, rng, ZOOMED_TILES - 1)])
+            parents = np.array(
+                [_draw(terms[..., term] + 1e-6 * tissue, rng), *_draw(tissue, rng, RECIPE.zoomed_tiles_a_mosaic - 1)]
+            )
             tile, row, col = np.unravel_index(parents, (len(corners), squares, squares))
             side_px //= squares
             corners = corners[tile] + np.stack([row, col], axis=1) * side_px
