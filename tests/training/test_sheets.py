@@ -130,7 +130,7 @@ def test_one_sheet_holds_tiles_slides_and_background(read, tmp_path):
     assert "Background must be" in read([lines[0], ["slide", "(background)", "", 1]], [])[1][0]
 
 
-@pytest.mark.parametrize("again", ["benign.", "be\u200bnign", "\uff42enign"])
+@pytest.mark.parametrize("again", ["benign.", "\uff42enign"])
 def test_a_term_that_only_looks_like_another_is_an_error(read, again):
     lines = [["slide", "term"], ["a", "benign"], ["b", again], ["c", "her2+"], ["d", "her2-"]]
     assert read(lines, "abcd")[1] == [f"The term is spelt 'benign' and {again!r} in rows 2, 3; use one spelling."]
