@@ -4,21 +4,20 @@ Importing timm into a process with an open Mesa window crashes it. A process of 
 fluid, and a GPU error costs only the analysis.
 """
 
-import os
-import pickle
+import gc
 import queue
 import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import explain
-from napari_wsi_trust.messages import LENGTH_BYTES, Analysis, Answer, Devices, Order, Preload, Reply, framed
+from napari_wsi_trust.messages import Analysis, Answer, Devices, Order, Preload, Reply
 from napari_wsi_trust.model.config import read_config
+from napari_wsi_trust.pipes import listen, take_output
 from napari_wsi_trust.result.types import Result, Update
 from napari_wsi_trust.slide.slide import Slide
 
@@ -36,22 +35,16 @@ class Worker:
 
     def __init__(self, send: Callable[[Answer], None]) -> None:
         self._send = send
-        self._requests: queue.SimpleQueue[Order] = queue.SimpleQueue()
+        self.orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
         self._number = 0
         self._last_slide: Path | None = None
-
-    def listen(self, pipe: BinaryIO) -> None:
-        """Queue the orders from `pipe`, and end the process when it closes."""
-        while length := pipe.read(LENGTH_BYTES):
-            self._requests.put(pickle.loads(pipe.read(int.from_bytes(length))))
-        os._exit(0)  # Also in mid-analysis: nobody is left to read the result.
 
     def serve(self) -> None:
         """Answer each order that no later one has replaced."""
         while True:
-            request = self._requests.get()
+            request = self.orders.get()
             self._number = request.number
-            if request.job and self._requests.empty():
+            if request.job and self.orders.empty():
                 self.answer(request.job)
 
     def answer(self, job: Analysis | Preload) -> None:
@@ -80,7 +73,7 @@ class Worker:
         spec = read_config(job.model).trained_on
         if isinstance(spec, EncoderSpec) and on_disk(spec.source, spec.weights_file, spec.revision):
             self._analyzer(job.model, job.device)
-        if job.slide and self._requests.empty():
+        if job.slide and self.orders.empty():
             path, mpp = job.slide
             with Slide(path) as slide:
                 SlideStore(slide).tissue(mpp)
@@ -94,7 +87,7 @@ class Worker:
             self._analyzer(job.request.model_folder, job.request.device).stream(job.slide, job.request)
         ) as stream:
             for update in stream:
-                if not self._requests.empty():
+                if not self.orders.empty():
                     return
                 now = time.monotonic()
                 is_news = update.findings or update.stage != stage or now >= sent_at + PROGRESS_SECONDS
@@ -112,25 +105,20 @@ class Worker:
 
 def main() -> None:
     """Answer the orders on standard input, on standard output."""
-    if sys.stderr is None:  # Under pythonw, which has no console.
-        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
-    pipe = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Whatever a library prints must stay out of the pipe.
-
-    def send(message: Answer) -> None:
-        pipe.write(framed(message))
-        pipe.flush()
-
-    # Before listening: on Windows, loading a library can hang while another thread waits on standard input.
+    send = take_output()
+    # Searching the objects that the imports make for garbage would add a third to their time.
+    gc.disable()
     import napari_wsi_trust.analysis.pipeline
     from napari_wsi_trust.encoder.devices import find_devices
 
-    if sys.platform == "win32":
+    if sys.platform == "win32":  # There it cannot be imported once the worker listens.
         import napari_wsi_trust.encoder.timm_format  # noqa: F401
+    gc.freeze()
+    gc.enable()
 
     send(Devices(*find_devices()))
     worker = Worker(send)
-    threading.Thread(target=worker.listen, args=[sys.stdin.buffer], daemon=True).start()
+    listen(worker.orders)
     worker.serve()
 
 

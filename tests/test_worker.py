@@ -6,7 +6,8 @@ import pytest
 
 from napari_wsi_trust import SAMPLE_SLIDE
 from napari_wsi_trust.files import STARTER_MODEL
-from napari_wsi_trust.messages import LENGTH_BYTES, Preload
+from napari_wsi_trust.messages import Preload
+from napari_wsi_trust.pipes import LENGTH_BYTES
 from napari_wsi_trust.worker import Worker
 
 

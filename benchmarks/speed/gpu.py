@@ -1,4 +1,4 @@
-"""Check a GPU's features and verdict against the CPU's in float32, then time it on a slide of 100 mm².
+"""Check a GPU's features, verdict and areas against the CPU's, then time it on a slide of 100 mm².
 
 python benchmarks/speed/gpu.py [--device cuda] [--tissue IMAGE] [--task colon] [--rounds 3]
 
@@ -10,7 +10,9 @@ import argparse
 import functools
 import io
 import itertools
+import json
 import os
+import shutil
 import statistics
 import sys
 import tempfile
@@ -19,11 +21,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import shapely
 import tifffile
 import torch
 from PIL import Image
 
 from napari_wsi_trust.analysis.pipeline import Analyzer
+from napari_wsi_trust.batch.measuring import measure_one
 from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.encoder.presets import DINOV2, DINOV2_MIDDLE
 from napari_wsi_trust.features.embed import embed_slide
@@ -34,6 +38,7 @@ from napari_wsi_trust.result.request import AnalysisRequest, Effort
 from napari_wsi_trust.result.types import Result
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.slide.slide import Slide
+from napari_wsi_trust.training.teach import teach_from_sheet
 
 MPP = 0.5
 PAVER_PX = 2048
@@ -41,6 +46,7 @@ FILE_TILE_PX = 256
 GLASS = 243
 LEAST_COSINE = 0.999
 LARGEST_PROBABILITY_GAP = 0.02
+LARGEST_PERCENTAGE_GAP = 2
 
 
 def paver(image: Path | None) -> Image.Image:
@@ -134,6 +140,33 @@ def embedding(encoder: Encoder, slide: Path) -> str:
         return f"{len(read_bag(embed_slide(slide, Path(folder), encoder, MPP, None)).features)} tiles"
 
 
+def teaching(slide: Path, device: str) -> str:
+    """Teach two classes from a stroke of 0.1 mm each, in a new folder beside the slide."""
+    strokes = []
+    for name, left in {"one": PAVER_PX + 100, "other": PAVER_PX + 700}.items():
+        outline = shapely.geometry.mapping(shapely.box(left, left, left + 200, left + 200))
+        strokes.append({"type": "Feature", "geometry": outline, "properties": {"classification": {"name": name}}})
+    slide.with_suffix(".geojson").write_text(json.dumps({"type": "FeatureCollection", "features": strokes}))
+    slide.with_suffix(".csv").write_text(f"slide,region\n{slide.name},{slide.stem}.geojson\n")
+    classifier = slide.with_suffix("")
+    shutil.rmtree(classifier, ignore_errors=True)
+    sheet = slide.with_suffix(".csv")
+    classes = teach_from_sheet(sheet, classifier, encoder=DINOV2_MIDDLE.name, tile_mpp=1.0, device=device)
+    return f"{len(classes)} classes"
+
+
+def measuring(slide: Path, device: str) -> str:
+    return f"{measure_one(slide, slide.with_suffix(''), device=device).tissue_mm2:.0f} mm² mapped and outlined"
+
+
+def areas_agree(slide: Path, device: str) -> bool:
+    teaching(slide, device)
+    found, expected = (measure_one(slide, slide.with_suffix(""), device=each).percentages for each in (device, "cpu"))
+    gap = max(abs(found[name] - percent) for name, percent in expected.items())
+    print(f"Taught classes' shares of the tissue: within {gap:.2f} percentage points of the CPU's")
+    return gap <= LARGEST_PERCENTAGE_GAP
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", default="cuda")
@@ -151,12 +184,18 @@ def main() -> int:
     square = paver(options.tissue)
     with tempfile.TemporaryDirectory() as folder:
         small = write_slide(Path(folder, "small.tiff"), square, min(options.side_mm, 2))
-        agreements = features_agree(square, options.device), verdicts_agree(analyzer, small, request)
+        agreements = [
+            features_agree(square, options.device),
+            verdicts_agree(analyzer, small, request),
+            areas_agree(small, options.device),
+        ]
         slide = write_slide(Path(folder, "large.tiff"), square, options.side_mm)
         print(f"On {(options.side_mm * PAVER_PX * MPP / 1000) ** 2:.0f} mm²:")
         jobs = {
             "Analysis": functools.partial(analysis, analyzer, slide, request),
             "Embedding": functools.partial(embedding, Encoder(DINOV2, options.device), slide),
+            "Teaching": functools.partial(teaching, slide, options.device),
+            "Measuring": functools.partial(measuring, slide, options.device),
         }
         for label, work in jobs.items():
             timed(label, work, slide, options.rounds)
