@@ -7,10 +7,12 @@ Times run from the click until the thing has been painted.
 
 import argparse
 import re
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
+from unittest import mock
 
 import napari
 from qtpy.QtCore import QCoreApplication
@@ -48,7 +50,7 @@ def open_dock(viewer: napari.Viewer, device: str) -> "AnalyzeDock":
 def time_analysis(dock: "AnalyzeDock", what: str, click: Callable[[], object]) -> None:
     earlier, started = dock.result, time.perf_counter()
     turns, figures = [seconds_of(click)], []
-    steps = {} if earlier else {"first overlay": lambda: any(layer.visible for layer in dock.stage.maps().values())}
+    steps = {} if earlier else {"first overlay": lambda: dock.maps.shown}
     steps |= {"first verdict": lambda: dock.result is not earlier}
     for step, is_reached in steps.items():
         turns += wait(lambda is_reached=is_reached: is_reached() or dock.analyze_button.isEnabled())
@@ -84,11 +86,13 @@ def main() -> None:
     dock.gallery.step(1)
     idle(0.5)
     time_analysis(dock, "striking out the first patch", dock.challenge.strike_patch.click)
-    time_analysis(dock, "undoing that", dock.challenge.undo_strike.click)
+    time_analysis(dock, "undoing that", dock.undo_button.click)
     print(f"peak memory: viewer {peak_gb('self'):.2f} GB, worker {peak_gb(dock.client.process.processId()):.2f} GB")
     print(f"device: {dock.result.device}")
     dock.client.shut_down()
 
 
 if __name__ == "__main__":
-    main()
+    # Or an earlier run's verdict would come back, and this one's strike-out would stay in the user's review.
+    with tempfile.TemporaryDirectory() as name, mock.patch("platformdirs.user_data_path", lambda _: Path(name)):
+        main()

@@ -1,6 +1,7 @@
 """The pathologist's opinion of a slide. It is kept in the user's data folder, apart from any model's result."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -146,6 +147,8 @@ class _Known:
 
 # The file last read or written. A review is saved at every keystroke, and may hold 50,000 outlines.
 _latest: dict[Path, _Known] = {}
+# The JSON of regions that are about to be saved, by their `id`. Each is kept beside its text, so that its id holds.
+_prepared: dict[int, tuple[Region, str]] = {}
 
 
 class _StoredRegion(BaseModel):
@@ -212,10 +215,16 @@ def save_review(slide: Path, review: Review, *, mpp: float | None = None, slide_
     path = _path_for(slide_fingerprint or fingerprint(slide))
     earlier = _known(path) if path.exists() else None  # Raises for one that must not be replaced.
     saved = SavedReview(review, slide.resolve(), path.stem, mpp or (earlier.saved.mpp if earlier else None))
-    old_texts = earlier.texts if earlier else {}
+    old_texts = {key: text for key, (_, text) in _prepared.items()} | (earlier.texts if earlier else {})
     texts = {id(region): old_texts.get(id(region)) or _region_text(region) for region in review.regions}
     write_text(path, _text_of(saved, [texts[id(region)] for region in review.regions]))
     _remember(path, _Known(stamp_of(path), saved, texts))
+    _prepared.clear()
+
+
+def prepare_saving(regions: Iterable[Region]) -> None:
+    """Do the slow part of saving these regions now, on any thread."""
+    _prepared.update({id(region): (region, _region_text(region)) for region in regions})
 
 
 def save_copy(saved: SavedReview, path: Path) -> None:

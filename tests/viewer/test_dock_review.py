@@ -255,8 +255,7 @@ def test_too_many_regions_for_shapes_are_a_picture_and_each_can_still_be_edited(
     regions = [Region(shape, term) for shape, term in zip(shapes, "abc", strict=True)]
     measure = dock.measure
     measure.regions.change(regions)
-    layer, picture = viewer.layers["my regions"], viewer.layers["my regions (outlines)"]
-    assert layer.nshapes == 0
+    [picture] = named(viewer, "my regions")
     for level, step_px in zip(picture.data, (1, 2), strict=True):
         assert np.multiply(extent_of(np.asarray(level)[..., 3]), step_px) == pytest.approx([100, 50, 908, 500], abs=4)
     assert [np.asarray(picture.data[0])[300, x, 3] for x in (400, 550)] == [255, 0]
@@ -265,6 +264,7 @@ def test_too_many_regions_for_shapes_are_a_picture_and_each_can_still_be_edited(
     dock.lens.show_whole_slide()
     choose_row(measure, 1)
     click(qtbot, measure.reshape)
+    layer = viewer.layers["my regions"]
     assert (layer.nshapes, np.asarray(picture.data[0])[300, 400, 3]) == (1, 0)
     drag(qtbot, dock, [(700, 500), (750, 500), (800, 500)])
     first, reshaped, last = load_review(path).regions

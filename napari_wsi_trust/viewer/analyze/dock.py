@@ -1,26 +1,19 @@
 """The Analyze dock."""
 
-from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import napari
 from qtpy.QtCore import QEvent
 from qtpy.QtGui import QFont, QShowEvent
-from qtpy.QtWidgets import QFileDialog, QMainWindow, QProgressBar, QSizePolicy, QTabWidget, QWidget
+from qtpy.QtWidgets import QMainWindow, QProgressBar, QSizePolicy, QTabWidget, QWidget
 
 from napari_wsi_trust.batch.cases import case_of
-from napari_wsi_trust.batch.results import kept_results
 from napari_wsi_trust.errors import ScaleError, TrustError
 from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.messages import Preload
 from napari_wsi_trust.model.digest import model_digest
-from napari_wsi_trust.result.request import AnalysisRequest
-from napari_wsi_trust.result.store import RESULT_SUFFIX
 from napari_wsi_trust.result.types import Result, Update
-from napari_wsi_trust.slide.readers.formats import SLIDE_SUFFIXES
-from napari_wsi_trust.slide.scope import Scope
 from napari_wsi_trust.viewer.analyze.challenge import Challenge
 from napari_wsi_trust.viewer.analyze.details import Details
 from napari_wsi_trust.viewer.analyze.edits import Edits
@@ -28,23 +21,20 @@ from napari_wsi_trust.viewer.analyze.exports import Exports
 from napari_wsi_trust.viewer.analyze.foci import Foci
 from napari_wsi_trust.viewer.analyze.gallery import Gallery
 from napari_wsi_trust.viewer.analyze.measure import Measure
+from napari_wsi_trust.viewer.analyze.opening import ask_for_slide, bring_back_result, layers_of
 from napari_wsi_trust.viewer.analyze.record import Record
 from napari_wsi_trust.viewer.analyze.run import Phase, Run
 from napari_wsi_trust.viewer.analyze.settings import UNCHOSEN, Settings
 from napari_wsi_trust.viewer.analyze.verdict_panel import VerdictPanel
-from napari_wsi_trust.viewer.canvas.layers import LayerData, Subject, placement
+from napari_wsi_trust.viewer.canvas.layers import Subject
 from napari_wsi_trust.viewer.canvas.lens import Lens
 from napari_wsi_trust.viewer.canvas.napari_tuning import unwrapped
 from napari_wsi_trust.viewer.canvas.overlays import Overlays
-from napari_wsi_trust.viewer.canvas.pyramid import read_ahead
-from napari_wsi_trust.viewer.canvas.stage import Stage, place
+from napari_wsi_trust.viewer.canvas.stage import Stage
 from napari_wsi_trust.viewer.canvas.tools.bar import ViewBar
-from napari_wsi_trust.viewer.reader import read, result_on_slide
-from napari_wsi_trust.viewer.widgets.background import Report, waited_for
 from napari_wsi_trust.viewer.widgets.charts import plain_label
 from napari_wsi_trust.viewer.widgets.controls import Notice, button, column, row, scrolling
 
-FILE_FILTER = f"Slides and results ({' '.join(f'*{s}' for s in (*SLIDE_SUFFIXES, RESULT_SUFFIX))});;All files (*)"
 WIDTH_PX = 350
 LEAST_TABS_PX = 120
 TABS_STYLE = "QTabBar::tab { font-size: 8pt; padding: 3px 3px; min-width: 0 }"
@@ -56,8 +46,6 @@ class AnalyzeDock(QWidget):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__()
         self._window: QMainWindow | None = None
-        #: A change from this, and no other edit, starts an analysis.
-        self._last_scope: Scope | None = None
         self.message = Notice()
         # Each part hears of a new slide in this order: its review is read, then its verdict, and then both are drawn.
         self.stage = Stage(unwrapped(napari_viewer), self)
@@ -84,7 +72,7 @@ class AnalyzeDock(QWidget):
     def open(self, path: Path, result: Result | None = None) -> None:
         """Make a slide or a result file the current slide. Without `result`, its last verdict comes back."""
         with self.message.reporting():
-            self.stage.add(waited_for(partial(_layers_of, path, result), "Opening the slide", self._window))
+            self.stage.add(layers_of(path, result, self.window()))
 
     def analyze(self) -> None:
         """Analyse the current slide with the chosen model and organ."""
@@ -94,7 +82,7 @@ class AnalyzeDock(QWidget):
             if subject is None:
                 raise TrustError("There is no slide to analyse; click Open… first.")
             self._apply_scale(subject)
-            self._start(subject, self.settings.request())
+            self.run.start(subject, self.settings.request())
             if self.tools.canvas:
                 self.tools.canvas.setFocus()  # Or a text box might take it from the button, and swallow the keys.
 
@@ -215,34 +203,10 @@ class AnalyzeDock(QWidget):
             self.stage.viewer.title = self._plain_title
         super().changeEvent(event)
 
-    def _start(self, subject: Subject, request: AnalysisRequest) -> None:
-        # A request names a scale only where it overrides the file's, as the Worklist's do.
-        mpp = None if subject.mpp == subject.stated_mpp else subject.mpp
-        self.run.start(subject, replace(request, mpp=mpp, scope=subject.scope, region=None))
-
     def _follow_review(self) -> None:
-        subject = self.stage.subject
-        assert subject is not None
-        if self.run.is_running and self.run.request:
-            if self.run.request.scope != subject.scope:
-                with self.message.reporting():
-                    self._start(subject, self.run.request)
-        elif subject.result and subject.result.slide.scope != subject.scope != self._last_scope:
-            with self.message.reporting():
-                self._start(subject, self._request_behind(subject.result))
-        self._last_scope = subject.scope
+        with self.message.reporting():
+            self.run.follow_scope(self.settings.model.value, self.settings.device.value)
         self._refresh()
-
-    def _request_behind(self, result: Result) -> AnalysisRequest:
-        """A challenge is put to the model that gave the verdict, whichever is chosen now."""
-        request = result.request or AnalysisRequest(model=self.settings.model.value)
-        for model in (request.model_folder, self.settings.model.value):
-            with suppress(OSError):
-                if model_digest(model) == result.model_digest:
-                    same_model = request.model if model == request.model_folder else model
-                    task = request.task if result.request else result.task
-                    return replace(request, model=same_model, task=task, device=self.settings.device.value)
-        raise TrustError(f"This verdict is from another model called {result.model}; click Analyze for a new one.")
 
     def _apply_scale(self, subject: Subject) -> None:
         assert subject.slide is not None
@@ -272,21 +236,12 @@ class AnalyzeDock(QWidget):
                 self.message.say("" if subject.is_result_current else "Click Analyze for a verdict at this scale.")
 
     def _bring_back_result(self) -> None:
-        subject = self.stage.subject
         self.message.say("")
-        if subject and not subject.missing and (subject.result is None or subject.result.slide.scope != subject.scope):
-            with self.message.reporting():
-                kept = [each for each in kept_results(subject.path) if each.slide.fingerprint == subject.fingerprint]
-                if given := subject.result:  # The same model may have answered for the tissue that is chosen now.
-                    kept = [given, *(each for each in kept if each.model_digest == given.model_digest)]
-                subject.result = max(kept, key=lambda each: each.slide.scope == subject.scope, default=None)
-            if subject.result and subject.result.slide.mpp and subject.mpp is None:
-                subject.mpp = subject.result.slide.mpp  # The Worklist was given it.
-                place(self.stage.slide_layer(), placement(subject.mpp))
+        with self.message.reporting():
+            bring_back_result(self.stage)
 
     def _show_subject(self) -> None:
         subject = self.stage.subject
-        self._last_scope = subject.scope if subject else None
         self.credit.say("")
         self.stage.viewer.title = f"{subject.path.name} - {self._plain_title}" if subject else self._plain_title
         self.settings.show_scale(subject.mpp if subject else None)
@@ -363,18 +318,10 @@ class AnalyzeDock(QWidget):
         self.measure.draw_ruler()
 
     def _ask_for_slide(self) -> None:
-        folder = str(self.stage.subject.path.parent) if self.stage.subject else ""
-        if path := QFileDialog.getOpenFileName(self, "Open a slide or a result", folder, FILE_FILTER)[0]:
-            self.open(Path(path))
+        folder = self.stage.subject.path.parent if self.stage.subject else None
+        if path := ask_for_slide(self, "Open a slide or a result", folder):
+            self.open(path)
 
     def _ask_for_moved_slide(self) -> None:
-        if path := QFileDialog.getOpenFileName(self, "Where is the slide now?", "", FILE_FILTER)[0]:
-            self.open(Path(path), self.result)
-
-
-def _layers_of(path: Path, result: Result | None, report: Report) -> list[LayerData]:
-    layers = result_on_slide(result, path) if result else read(path)
-    pixels, settings, _ = layers[0]
-    if settings.get("multiscale"):
-        read_ahead(pixels, report)
-    return layers
+        if path := ask_for_slide(self, "Where is the slide now?", None):
+            self.open(path, self.result)

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import shapely
@@ -9,9 +10,11 @@ from qtpy.QtCore import QAbstractListModel, QModelIndex, QSize, Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QLabel, QListView, QSizePolicy, QWidget
 
+from napari_wsi_trust.annotations.drawing import Drawing
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.export.sentences import area_text, length_text
 from napari_wsi_trust.result.maps import class_colour, offers_terms
+from napari_wsi_trust.result.review import prepare_saving
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.slide.regions import Region
 from napari_wsi_trust.viewer.analyze.edits import Edits
@@ -19,6 +22,7 @@ from napari_wsi_trust.viewer.analyze.exports import Exports
 from napari_wsi_trust.viewer.canvas.lens import Lens
 from napari_wsi_trust.viewer.canvas.sketch import Sketch
 from napari_wsi_trust.viewer.canvas.stage import Stage
+from napari_wsi_trust.viewer.widgets.background import Report, waited_for
 from napari_wsi_trust.viewer.widgets.controls import Notice, button, column, fill_term_box, row, term_box
 
 DRAW_TIP = "Hold the mouse button and trace around it."
@@ -235,7 +239,14 @@ class Measure(QWidget):
         self._stop_reshaping()
         with self._notice.reporting():
             if drawing := self._exports.ask_for_drawing():
-                if not drawing.regions:
-                    raise TrustError(f"{drawing.name} has no region of your own; draw one, or choose another file.")
-                self.regions.change([*self.regions.regions, *drawing.regions])
+                joining = partial(self._joined_with, drawing)
+                self.regions.change(waited_for(joining, "Drawing the regions", self.window()))
                 self._notice.say(drawing.left_out)
+
+    def _joined_with(self, drawing: Drawing, report: Report) -> list[Region]:
+        assert self._stage.subject is not None
+        if not drawing.regions:
+            raise TrustError(f"{drawing.name} has no region of your own; draw one, or choose another file.")
+        regions = self.regions.prepare([*self.regions.regions, *drawing.regions], self._stage.subject, report)
+        prepare_saving(regions)
+        return regions

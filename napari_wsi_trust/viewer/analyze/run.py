@@ -1,16 +1,21 @@
 """The analysis that is under way, from the click to its last overlay."""
 
 import gc
+from contextlib import suppress
+from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
+from pathlib import Path
 
 from qtpy.QtCore import QObject, Signal
 
 from napari_wsi_trust.batch.results import keep_result
 from napari_wsi_trust.errors import TrustError, explain
 from napari_wsi_trust.messages import Analysis, Preload
+from napari_wsi_trust.model.digest import model_digest
 from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.result.types import Result, Update
+from napari_wsi_trust.slide.scope import Scope
 from napari_wsi_trust.viewer.canvas.layers import Subject
 from napari_wsi_trust.viewer.canvas.overlays import Overlays
 from napari_wsi_trust.viewer.canvas.stage import Stage
@@ -44,6 +49,8 @@ class Run(QObject):
         self._stage = stage
         self._overlays = overlays
         self._subject: Subject | None = None
+        #: A change from this, and no other edit, starts an analysis.
+        self._last_scope: Scope | None = None
         self._errands = Errands(self)
         self.phase = Phase.IDLE
         #: Of the run that is under way, or of the last one.
@@ -53,7 +60,7 @@ class Run(QObject):
         self.client.failed.connect(self._fail)
         self.client.ended.connect(self._follow_worker_end)
         overlays.pacer.finished.connect(self._end_if_drawn)
-        stage.subject_changed.connect(self.stop)
+        stage.subject_changed.connect(self._follow_subject)
 
     @property
     def is_running(self) -> bool:
@@ -66,8 +73,11 @@ class Run(QObject):
             self.client.preload(wanted)
 
     def start(self, subject: Subject, request: AnalysisRequest) -> None:
-        """Begin, in place of any run that is under way."""
+        """Begin at the slide's scale and on its chosen tissue, in place of any run that is under way."""
         subject.require_unchanged()
+        # A request names a scale only where it overrides the file's, as the Worklist's do.
+        mpp = None if subject.mpp == subject.stated_mpp else subject.mpp
+        request = replace(request, mpp=mpp, scope=subject.scope, region=None)
         self.client.run(Analysis(subject.path, request))
         self._subject = subject
         self.request = request
@@ -76,6 +86,17 @@ class Run(QObject):
         gc.freeze()  # Searching all of napari's objects for garbage takes a fifth of a second.
         self.changed.emit()
         self.progressed.emit(Update("Analysing again" if subject.result else "Loading the model"))
+
+    def follow_scope(self, chosen_model: Path, device: str) -> None:
+        """Analyse again if the user has changed which tissue the verdict is about."""
+        subject = self._stage.subject
+        if subject is None or subject.scope == self._last_scope:
+            return
+        self._last_scope = subject.scope
+        if self.is_running and self.request:
+            self.start(subject, self.request)
+        elif subject.result and subject.result.slide.scope != subject.scope:
+            self.start(subject, replace(_request_behind(subject.result, chosen_model), device=device))
 
     def stop(self) -> None:
         """End the run, and keep the last verdict that was reached with the overlays that belong to it."""
@@ -92,6 +113,10 @@ class Run(QObject):
         if subject is self._stage.subject:
             self._overlays.draw(subject.result)
         self.changed.emit()
+
+    def _follow_subject(self) -> None:
+        self.stop()
+        self._last_scope = self._stage.subject.scope if self._stage.subject else None
 
     def _take(self, update: Update) -> None:
         self._stage.follow_viewer()
@@ -134,6 +159,16 @@ class Run(QObject):
     def _fail(self, reason: str) -> None:
         self.stop()
         self.failed.emit(reason)
+
+
+def _request_behind(result: Result, chosen_model: Path) -> AnalysisRequest:
+    """A challenge is put to the very model that gave the verdict: where it was then, or as it is chosen now."""
+    request = result.request or AnalysisRequest(task=result.task)
+    for candidate in (request, replace(request, model=chosen_model)):
+        with suppress(OSError):
+            if model_digest(candidate.model_folder) == result.model_digest:
+                return candidate
+    raise TrustError(f"This verdict is from another model called {result.model}; click Analyze for a new one.")
 
 
 def _kept(result: Result) -> str:

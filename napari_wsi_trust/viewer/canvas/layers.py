@@ -31,6 +31,8 @@ SUBJECT = "wsi_trust_subject"
 OVERLAY_OF = "wsi_trust_overlay_of"
 OVERLAY_NAME = "wsi_trust_overlay_name"
 MARKING = "wsi_trust_marking"
+#: What the colours of a marking mean, as pairs of text and colour.
+LEGEND = "wsi_trust_legend"
 PATCHES = "patches"
 NOT_TISSUE_RGBA = (20, 20, 20, 170)
 
@@ -84,7 +86,11 @@ class Subject:
     @property
     def is_result_current(self) -> bool:
         """Whether there is a result, and it is of the scale and the tissue that are chosen now."""
-        return self.result is not None and (self.result.slide.mpp, self.result.slide.scope) == (self.mpp, self.scope)
+        return self.result is not None and self.is_answered_by(self.result)
+
+    def is_answered_by(self, result: Result) -> bool:
+        """Return whether the result is of the scale and the tissue that are chosen now."""
+        return (result.slide.mpp, result.slide.scope) == (self.mpp, self.scope)
 
     def require_unchanged(self, found: str | None = None) -> None:
         """Raise unless the file, or what an analysis has `found` there, is still the slide on screen."""

@@ -14,10 +14,12 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_wsi_trust.annotations.shapes import parts_of
 from napari_wsi_trust.result.maps import Rgb
 from napari_wsi_trust.slide.regions import Region
-from napari_wsi_trust.viewer.canvas.layers import MARKING, Subject, outlines_layer, placement
+from napari_wsi_trust.viewer.canvas.layers import MARKING, LayerData, Subject, outlines_layer, placement
 from napari_wsi_trust.viewer.canvas.outlines import Outlines
+from napari_wsi_trust.viewer.canvas.pyramid import read_ahead
 from napari_wsi_trust.viewer.canvas.shapes import as_geometry, as_shape
 from napari_wsi_trust.viewer.canvas.stage import Stage
+from napari_wsi_trust.viewer.widgets.background import Report
 
 # napari cuts every shape into triangles, in Python, and does so again after each zoom.
 MOST_SHAPES = 300
@@ -53,6 +55,8 @@ class Sketch(QObject):
         self._vertices: list[NDArray[np.floating]] = []
         self._layer: Shapes | None = None
         self._picture: Layer | None = None
+        #: Regions that `prepare` was given, and their picture.
+        self._prepared: tuple[list[Region], LayerData | None] | None = None
         self._drawn_on: Subject | None = None
         self._is_writing = False
         self._put_pen_down = QTimer(self, singleShot=True, timeout=self.stop_drawing)
@@ -72,7 +76,7 @@ class Sketch(QObject):
             layer = self.layer
             self._layer = None
             self._stage.remove_marking(layer)
-            self._draw_picture([])
+            self._draw_picture(None)
 
     def change(self, regions: Iterable[Region]) -> None:
         """Draw these regions as a change of the user's."""
@@ -80,9 +84,23 @@ class Sketch(QObject):
         self.changed.emit()  # First, so that an analysis runs while napari builds the layer.
         self._fill_layer()
 
+    def prepare(self, regions: Iterable[Region], subject: Subject, report: Report) -> list[Region]:
+        """Do the slow part of showing very many regions, on any thread, and return what to pass to `change`."""
+        parts = _in_parts(regions, self.regions)
+        geometries = [region.geometry for region in parts]
+        picture = None if _are_few(geometries) else self._picture_of(geometries, subject)
+        if picture and picture[1]["multiscale"]:
+            read_ahead(picture[0], report)
+        self._prepared = parts, picture
+        return parts
+
     def _take(self, regions: Iterable[Region]) -> None:
         """The layer's shapes mean nothing until it is filled again."""
-        self.regions = _in_parts(regions, self.regions)
+        if self._prepared and regions is self._prepared[0]:
+            self.regions = self._prepared[0]
+        else:
+            self._prepared = None
+            self.regions = _in_parts(regions, self.regions)
         self._indices = []
         self._is_writing = True
 
@@ -114,30 +132,44 @@ class Sketch(QObject):
             layer.selected_data = set()
 
     def _in_hand(self) -> Shapes:
-        if (layer := self.layer) is None:
+        if self.layer is None:
             self.change(self.regions)  # A shape that crossed itself comes back as several.
-            layer = self.layer
-            assert layer is not None
+        layer = self._made_layer() if self.layer is None else self.layer
         self._stage.hide_markings(False)
         layer.visible = True
         layer.selected_data = set()
         self._stage.viewer.layers.selection.active = layer
         return layer
 
+    def _made_layer(self) -> Shapes:
+        assert self._stage.subject is not None
+        where = placement(self._stage.subject.mpp)
+        layer = Shapes(ndim=2, name=self._name, opacity=1, metadata={MARKING: True}, **where)
+        layer.events.data.connect(self._follow_edit)
+        layer.events.features.connect(self._read_shapes)  # All that pasting announces.
+        layer.selected_data.events.items_changed.connect(self._follow_selection)
+        self._layer = layer
+        self._stage.add_marking(layer)
+        self._stage.keep_edges_thin(layer)
+        return layer
+
     def _fill_layer(self, *in_hand: int) -> None:
         assert self._stage.subject is not None
         geometries = [region.geometry for region in self.regions]
-        are_few = len(geometries) <= MOST_SHAPES and shapely.get_num_coordinates(geometries).sum() <= MOST_VERTICES
-        self._draw_picture([] if are_few else [each for index, each in enumerate(geometries) if index not in in_hand])
+        are_few = _are_few(geometries)
+        picture = self._prepared[1] if self._prepared else None
+        self._prepared = None
+        if not are_few and picture is None:
+            rest = [each for index, each in enumerate(geometries) if index not in in_hand]
+            picture = self._picture_of(rest, self._stage.subject) if rest else None
+        self._draw_picture(picture)
         self._drawn_on = self._stage.subject
+        layer = self._made_layer() if self.layer is None and (are_few or in_hand) else self.layer
+        if layer is None:
+            self._vertices = []
+            self._is_writing = False
+            return
         where = placement(self._stage.subject.mpp)
-        if (layer := self.layer) is None:
-            layer = Shapes(ndim=2, name=self._name, opacity=1, metadata={MARKING: True}, **where)
-            self._layer = layer
-            layer.events.data.connect(self._follow_edit)
-            layer.events.features.connect(self._read_shapes)  # All that pasting announces.
-            layer.selected_data.events.items_changed.connect(self._follow_selection)
-            self._stage.add_marking(layer)
         self._is_writing = True
         layer.selected_data = set()
         layer.data = []
@@ -152,15 +184,16 @@ class Sketch(QObject):
         self._write_labels()
         self._stage.keep_edges_thin(layer)
 
-    def _draw_picture(self, geometries: list[shapely.Geometry]) -> None:
-        subject = self._stage.subject
+    def _picture_of(self, geometries: list[shapely.Geometry], subject: Subject) -> LayerData:
+        return outlines_layer(Outlines(geometries, subject.bounds, self._colour), f"{self._name} (outlines)", subject)
+
+    def _draw_picture(self, picture: LayerData | None) -> None:
         layers = self._stage.viewer.layers
-        if not geometries or subject is None:
+        if picture is None:
             self._stage.remove_marking(self._picture)
             self._picture = None
             return
-        outlines = Outlines(geometries, subject.bounds, self._colour)
-        data, settings, kind = outlines_layer(outlines, f"{self._name} (outlines)", subject)
+        data, settings, kind = picture
         if self._picture is not None and self._picture in layers and tuple(self._picture.scale) == settings["scale"]:
             self._picture.data = data
         else:
@@ -221,6 +254,10 @@ class Sketch(QObject):
             [shape] = layer.selected_data
             if shape < len(self._indices):  # One that is being drawn has no region yet.
                 self.picked.emit(self._indices[shape])
+
+
+def _are_few(geometries: list[shapely.Geometry]) -> bool:
+    return len(geometries) <= MOST_SHAPES and shapely.get_num_coordinates(geometries).sum() <= MOST_VERTICES
 
 
 def _in_parts(regions: Iterable[Region], present: list[Region]) -> list[Region]:

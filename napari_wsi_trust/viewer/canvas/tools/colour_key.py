@@ -14,6 +14,7 @@ from napari_wsi_trust.result.maps import (
     class_colour,
 )
 from napari_wsi_trust.result.types import Result
+from napari_wsi_trust.viewer.canvas.layers import LEGEND
 from napari_wsi_trust.viewer.canvas.overlays import Overlays
 from napari_wsi_trust.viewer.canvas.stage import Stage
 from napari_wsi_trust.viewer.canvas.tools.map_chooser import MapChooser
@@ -72,12 +73,16 @@ class ColourKey(QFrame):
         return entries
 
     def own_colours(self) -> list[tuple[str, Rgb]]:
-        """Return the classes of the pathologist's regions, with their colours."""
+        """Return the classes of the pathologist's regions and of other docks' layers, with their colours."""
         subject = self._stage.subject
         if subject is None or subject.review is None or self._stage.markings_are_hidden:
             return []
         labels = list(dict.fromkeys(region.label for region in subject.review.regions if region.label))
-        return [(label, class_colour(label)) for label in labels[:MOST_CLASSES]]
+        entries = [(label, class_colour(label)) for label in labels[:MOST_CLASSES]]
+        for layer in self._stage.viewer.layers:
+            if layer.visible:
+                entries += layer.metadata.get(LEGEND, [])
+        return list(dict.fromkeys(entries))
 
     def eventFilter(self, _canvas: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Resize:
