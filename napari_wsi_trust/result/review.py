@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import data_folder, write_text
 from napari_wsi_trust.result.types import Focus, Result, Status
+from napari_wsi_trust.slide.parts import slide_exists
 from napari_wsi_trust.slide.readers.formats import fingerprint
 from napari_wsi_trust.slide.regions import Region, collector_paused
 from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope, united_wkt
@@ -176,7 +177,7 @@ def load_review(slide: Path, slide_fingerprint: str | None = None) -> Review:
     if not path.exists():
         return Review()
     saved = read_review_file(path)
-    if not saved.slide.exists():
+    if not slide_exists(saved.slide):
         with suppress(OSError):  # Noting where the slide has moved to must not cost the reading.
             save_review(slide, saved.review, slide_fingerprint=saved.fingerprint)
     return saved.review

@@ -1,12 +1,15 @@
 import json
 import shutil
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import tifffile
 from gestures import PATIENCE_MS, analyze, click, export, named
 from PIL import Image
-from qtpy.QtCore import QCoreApplication, QEvent, Qt
+from qtpy.QtCore import QCoreApplication, QEvent, Qt, QTimer
+from qtpy.QtWidgets import QApplication, QInputDialog, QPushButton
 from shapely import box, geometry
 from slides import MARK, MARK_IN_SCAN, MPP, dermis, extent_of, write_tiff
 
@@ -15,6 +18,7 @@ from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.result.maps import verdict_look
 from napari_wsi_trust.slide.regions import Region
 from napari_wsi_trust.viewer.reader import PLUGIN
+from napari_wsi_trust.viewer.widgets.background import Stopped, waited_for
 
 MARK_EDGES = [MARK.x, MARK.y, MARK.right, MARK.bottom]
 
@@ -182,3 +186,45 @@ def test_our_slide_is_read_before_the_frame_and_other_layers_are_left_to_napari(
     assert (ours.data_level, other.data_level > 1) == (1, True)
     qtbot.waitUntil(lambda: other.data_level == 0)
     assert ours.data_level == 1
+
+
+def test_a_file_of_several_scans_asks_which_one(desk, tmp_path, monkeypatch):
+    _, dock = desk
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif", ome=True) as tiff:
+        for width in (600, 700):
+            tiff.write(dermis(width, 500), metadata={"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5})
+    monkeypatch.setattr(QInputDialog, "getItem", lambda *asked: (asked[3][1], True))
+    dock.open(tmp_path / "a.ome.tif")
+    assert (dock.stage.subject.bounds.width, dock.verdict.name.text()) == (700, "a (scene 2).ome.tif")
+
+
+def test_slow_work_leaves_the_window_running_and_can_be_stopped(desk):
+    _, dock = desk
+    reports = []
+
+    def endless(report):
+        while True:
+            reports.append(report(1, 2))
+            time.sleep(0.01)
+
+    def click_stop():
+        if dialog := QApplication.activeModalWidget():
+            dialog.findChild(QPushButton).click()
+
+    watcher = QTimer(interval=20, timeout=click_stop)
+    watcher.start()
+    with pytest.raises(Stopped):
+        waited_for(endless, "Waiting", dock.window())
+    watcher.stop()
+    assert reports
+    assert QApplication.activeModalWidget() is None
+
+
+def test_open_sample_fetches_the_colon_and_analyses_it_as_colon_with_its_credit(qtbot, desk, tmp_path, monkeypatch):
+    viewer, dock = desk
+    slide = write_tiff(tmp_path / "colon.tiff", dermis(500, 500))
+    monkeypatch.setattr("napari_wsi_trust.colon_sample.fetch_colon_sample", lambda _report: slide)
+    dock.settings.task.value = "lung"
+    with qtbot.waitSignal(dock.run.finished, timeout=PATIENCE_MS):
+        viewer.open_sample(PLUGIN, "colon")
+    assert (dock.result.slide.path, dock.result.task, "CC BY 4.0" in dock.credit.text()) == (slide, "colon", True)

@@ -32,9 +32,11 @@ from napari_wsi_trust.viewer.canvas.napari_tuning import unwrapped
 from napari_wsi_trust.viewer.canvas.overlays import Overlays
 from napari_wsi_trust.viewer.canvas.stage import Stage
 from napari_wsi_trust.viewer.canvas.tools.bar import ViewBar
+from napari_wsi_trust.viewer.docks import PLUGIN
 from napari_wsi_trust.viewer.widgets.charts import plain_label
 from napari_wsi_trust.viewer.widgets.controls import Notice, button, column, row, scrolling
 
+OTHER_DOCKS = {"Worklist": "Screen a folder of slides", "Teach": "Paint examples of any tissue, and get areas"}
 WIDTH_PX = 350
 LEAST_TABS_PX = 120
 TABS_STYLE = "QTabBar::tab { font-size: 8pt; padding: 3px 3px; min-width: 0 }"
@@ -115,10 +117,11 @@ class AnalyzeDock(QWidget):
         self.measure = Measure(stage, self.lens, self.edits, self.exports, self.message)
         self.challenge = Challenge(stage, self.edits, self.gallery, self.exports, self.message)
         self.open_button = button("Open…", self._ask_for_slide, "A slide, an image or a result file")
-        self.export_button = button("Export", lambda: None)
+        self.export_button = button("Export  ", lambda: None)  # The spaces make room for the arrow.
         self.export_button.setMenu(self.exports.menu)
         self.undo_button = button("Undo", self.edits.undo, "Take back your last edit of this slide (Ctrl+Z)")
         self.redo_button = button("Redo", self.edits.redo, "Make it again (Ctrl+Shift+Z)")
+        self.dock_buttons = [button(name, partial(self._open_dock, name), use) for name, use in OTHER_DOCKS.items()]
         self.analyze_button = button("Analyze", self.analyze)
         self.analyze_button.setStyleSheet("font-weight: bold; padding: 4px 10px")
         self.analyze_button.setMinimumWidth(84)
@@ -148,7 +151,7 @@ class AnalyzeDock(QWidget):
         ):
             page.layout().setContentsMargins(2, 4, 2, 2)
             self.tabs.addTab(scrolling(page), name)
-        files = row(self.open_button, self.export_button, self.undo_button, self.redo_button)
+        files = row(self.open_button, self.export_button, self.undo_button, self.redo_button, *self.dock_buttons)
         running = row(self.settings.task.native, self.analyze_button, self.stop_button)
         running.setStretch(0, 1)
         # What comes and goes lies last, and takes its room from the tab's list.
@@ -312,6 +315,11 @@ class AnalyzeDock(QWidget):
         """Through the foci or, where there are none, through the patches."""
         self._show_tab(self.evidence)
         (self.foci if self.foci.listed else self.gallery).step(by)
+
+    def _open_dock(self, name: str) -> None:
+        frame, _ = self.stage.viewer.window.add_plugin_dock_widget(PLUGIN, name)
+        frame.show()
+        frame.raise_()
 
     def _draw_ruler(self) -> None:
         self._show_tab(self.measure)

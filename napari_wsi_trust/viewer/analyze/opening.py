@@ -3,12 +3,13 @@
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtWidgets import QFileDialog, QWidget
+from qtpy.QtWidgets import QFileDialog, QInputDialog, QWidget
 
 from napari_wsi_trust.batch.results import kept_results
 from napari_wsi_trust.result.store import RESULT_SUFFIX
 from napari_wsi_trust.result.types import Result
 from napari_wsi_trust.slide.readers.formats import SLIDE_SUFFIXES
+from napari_wsi_trust.slide.scenes import SeveralScenesError
 from napari_wsi_trust.viewer.canvas.layers import LayerData, placement
 from napari_wsi_trust.viewer.canvas.pyramid import read_ahead
 from napari_wsi_trust.viewer.canvas.stage import Stage, place
@@ -27,7 +28,15 @@ def ask_for_slide(owner: QWidget, question: str, folder: Path | None) -> Path | 
 
 def layers_of(path: Path, result: Result | None, window: QWidget) -> list[LayerData]:
     """Return a slide or a result file as layers that are ready to show. A slow file gets progress and Stop."""
-    return waited_for(partial(_read, path, result), "Opening the slide", window)
+    try:
+        return waited_for(partial(_read, path, result), "Opening the slide", window)
+    except SeveralScenesError as several:
+        scenes = {f"{number}. {text}": scene for number, (scene, text) in enumerate(several.scenes.items(), start=1)}
+        question = "This file holds several scans. Which one is to be opened?"
+        choice, is_chosen = QInputDialog.getItem(window, "Open a slide", question, list(scenes), 0, False)
+        if not is_chosen:
+            raise
+        return layers_of(scenes[choice], result, window)
 
 
 def _read(path: Path, result: Result | None, report: Report) -> list[LayerData]:

@@ -112,8 +112,9 @@ class VerdictPanel(QWidget):
             note = overridden_scale(subject.mpp, subject.stated_mpp)
         elif subject and subject.result:
             note = scale_note(subject.result)
-        self.scale.setText(note)
-        self.scale.setVisible(bool(note))
+        planes = subject.slide.focal_planes if subject and subject.slide else 1
+        self.scale.setText(f"{note} Only one of its {planes} focal planes is shown.".strip() if planes > 1 else note)
+        self.scale.setVisible(bool(self.scale.text()))
         self.restore_scale.setVisible(bool(note and subject and subject.stated_mpp))
 
     def _show_brief(self, result: Result) -> None:
