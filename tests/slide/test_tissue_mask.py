@@ -187,3 +187,23 @@ def test_a_green_counterstain_is_tissue(order):
     thumbnail = glass()
     thumbnail[SECTION] = dermis(320, 240)[::4, ::4, order]
     assert_only_the_section(mask_of(thumbnail))
+
+
+def test_a_fragment_wholly_under_clear_ink_is_known_by_its_grain(tmp_path):
+    thumbnail = glass()
+    thumbnail[35:65, 45:75] = dermis(120, 120)[::4, ::4]
+    thumbnail[(distance_from(50, 60) < 35) | (distance_from(50, 200) < 35)] *= (0.15, 0.7, 0.45)
+    under_ink = tissue_of(thumbnail, tmp_path).under_ink
+    assert under_ink[40:60, 50:70].all()
+    assert not under_ink[:, 100:].any()
+
+
+@pytest.mark.parametrize(("ink", "cover"), [((70, 40, 160), 1), ((20, 70, 190), 0.7), ((25, 25, 28), 0.7)])
+def test_violet_and_half_clear_dots_hide_tissue_too(tmp_path, ink, cover):
+    thumbnail = glass()
+    thumbnail[10:90, 10:200] = dermis(760, 320)[::4, ::4]
+    dot = distance_from(50, 100) < 25
+    thumbnail[dot] += cover * (ink - thumbnail[dot])
+    tissue = tissue_of(thumbnail, tmp_path)
+    assert tissue.under_ink[dot].mean() > 0.9
+    assert not tissue.under_ink[distance_from(50, 100) > 32].any()

@@ -14,11 +14,17 @@ Channels = NDArray[np.int16]
 # In grey levels.
 DIMMEST_GLASS = 180
 DIMMEST_TINTED_GLASS = 130
+DARKEST_SCANNED = 4
 FAINTEST_INK = 10
 FAINTEST_EOSIN = 2.0
 FAINTEST_GRAIN = 1.0
 ROUGHEST_RED_INK = 3.0
+FAINTEST_GRAIN_UNDER_INK = 2.0
+GRAIN_TO_LIGHT_UNDER_INK = 0.03
 FAINTEST_COUNTERSTAIN = 8
+LEAST_EXTRA_BLUE = 70
+BRIGHTEST_SOOT = 110
+WIDEST_SOOT_TINT = 35
 SMOOTHEST_COUNTERSTAIN = 3.0
 LEAST_GLASS_SHARE = 0.02
 INK_RIM_PX = 16
@@ -35,7 +41,10 @@ NARROWEST_LOBULE_UM = 400
 # Pigment, and the dye on a surgical margin, are narrower than any pen. A pool of blood can be as red and as smooth.
 NARROWEST_STROKE_UM = 70
 LARGEST_BLOOD_POOL_UM2 = 50_000
-DARKEST_SCANNED = 4
+NARROWEST_BLOT_UM = 150
+BLOT_TO_TISSUE_GRAIN = 0.6
+# Less tissue than this is a tile, and too little to tell what is usual on it.
+SMALLEST_BLOTTED_UM2 = 2_000_000
 
 
 def without_black_fill(thumbnail: Pixels) -> Pixels:
@@ -141,6 +150,32 @@ def ink(channels: Channels, glass_level: int, mpp: float) -> Mask:
     is_unlike_stain = is_dull | is_pure_red | (5 * _tint(channels) < darkness) | (green - red > 10)
     could_be_rim = (darkness > FAINTEST_INK) & is_unlike_stain
     return np.asarray(ndimage.maximum_filter(ndimage.binary_dilation(strokes, None, INK_RIM_PX, could_be_rim), 5))
+
+
+def blots(channels: Channels, stained: Mask, mpp: float) -> Mask:
+    """Violet, or half-clear blue or black, ink. It could be a stain, but for being smooth and unlike the rest."""
+    red, _, blue = channels
+    if stained.sum() * mpp**2 < SMALLEST_BLOTTED_UM2:
+        return np.zeros_like(stained)
+    blueness = blue - red
+    brightest = channels.max(0)
+    is_blue = blueness > np.quantile(blueness[stained], 0.25) + LEAST_EXTRA_BLUE
+    is_sooty = (brightest < BRIGHTEST_SOOT) & (brightest - channels.min(0) <= WIDEST_SOOT_TINT)
+    candidates = broad_areas(is_blue | is_sooty, NARROWEST_BLOT_UM / mpp)
+    if not candidates.any() or not (stained & ~candidates).any():
+        return np.zeros_like(stained)
+    roughness = grain(red)
+    is_smooth = roughness < BLOT_TO_TISSUE_GRAIN * np.median(roughness[stained & ~candidates])
+    cores = broad_areas(candidates & dense_areas(is_smooth, 0.5, 5), NARROWEST_BLOT_UM / mpp / 2)
+    return np.asarray(ndimage.maximum_filter(ndimage.binary_propagation(cores, mask=candidates), 5))
+
+
+def shows_through(channels: Channels, ink: Mask, mpp: float) -> Mask:
+    """The ink through which tissue's grain can be seen. A pen's own streaks and edges are fainter or narrower."""
+    clearest = channels.max(0)
+    is_grainy = grain(clearest) > np.maximum(FAINTEST_GRAIN_UNDER_INK, GRAIN_TO_LIGHT_UNDER_INK * clearest)
+    inside = ndimage.minimum_filter(ink, 9)
+    return broad_areas(dense_areas(is_grainy & inside, LEAST_MEMBRANE_SHARE, 5) & inside, FAT_CELL_UM / mpp)
 
 
 def _tint(channels: Channels) -> Channels:

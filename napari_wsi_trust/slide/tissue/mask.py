@@ -120,16 +120,16 @@ def _seen_and_under_ink(thumbnail: Pixels, mpp: float, sensitivity: float) -> tu
         return _tidied(_standing_out(glass_level - channels[0], sensitivity), mpp), no_ink
     channels = brightfield.with_green_as_pink(channels)
     stained = _standing_out(brightfield.stain_contrast(channels, glass_level), sensitivity)
-    ink = brightfield.ink(channels, glass_level, mpp)
+    ink = brightfield.ink(channels, glass_level, mpp) | brightfield.blots(channels, stained, mpp)
     tinted = stained | brightfield.fat(channels, mpp)
     seen = _tidied(tinted | brightfield.lobules(channels, glass_level, tinted & ~ink, mpp), mpp, ink)
-    return seen, _under_ink(seen, ink, mpp)
-
-
-def _under_ink(seen: Mask, ink: Mask, mpp: float) -> Mask:
-    """Ink is taken to cover what lies nearest beside it, be that tissue or glass."""
     if not ink.any():
-        return ink
+        return seen, no_ink
+    return seen, _beside_tissue(seen, ink, mpp) | brightfield.shows_through(channels, ink, mpp)
+
+
+def _beside_tissue(seen: Mask, ink: Mask, mpp: float) -> Mask:
+    """Ink is taken to cover what lies nearest beside it, be that tissue or glass."""
     rows, cols = ndimage.distance_transform_edt(ink, return_distances=False, return_indices=True)
     sections = ndimage.binary_propagation(broad_areas(seen, WIDEST_INK_RIM_UM / mpp), mask=seen)
     beside_tissue = ndimage.maximum_filter(sections, 5)
