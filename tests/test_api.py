@@ -7,6 +7,7 @@ import sys
 
 import h5py
 import pytest
+from outlined import two_layers
 from slides import dermis, write_tiff
 from verdicts import verdict
 
@@ -72,6 +73,14 @@ def test_embed_writes_tridents_layout_and_lists_what_failed(tmp_path):
     with h5py.File(path) as file:
         assert set(file) == {"features", "coords"}
         assert {"patch_size", "patch_size_level0", "level0_magnification", "name"} <= set(file["coords"].attrs)
+
+
+def test_areas_are_taught_measured_and_reported(tmp_path):
+    classifier = trust.teach(str(two_layers(tmp_path)), "layers")
+    areas_mm2 = trust.measure("layers.tiff", "layers").areas_mm2
+    assert list(areas_mm2) == ["dermis", "epidermis", "unclear"]
+    page = trust.export("layers.tiff", "a.html", classifier=classifier).read_text(encoding="utf-8")
+    assert f"{areas_mm2['dermis']:.3f} mm²" in page and "which is not validated" in page
 
 
 def test_the_word_starter_is_never_taken_for_a_folder_of_that_name(tmp_path):

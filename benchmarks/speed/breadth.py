@@ -27,7 +27,9 @@ from PIL import Image
 from napari_wsi_trust import SAMPLE_SLIDE, analyze
 from napari_wsi_trust.annotations.read import read_regions
 from napari_wsi_trust.batch.inputs import files_in
-from napari_wsi_trust.export.formats import FORMATS, export, export_as
+from napari_wsi_trust.batch.results import ResultsFolder
+from napari_wsi_trust.export.contents import Contents
+from napari_wsi_trust.export.formats import FORMATS, write_export
 from napari_wsi_trust.result.review import Review, load_review, save_review
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.slide.regions import Region
@@ -79,7 +81,7 @@ def time_annotations(folder: Path, options: argparse.Namespace) -> None:
     octagons = shapely.buffer(shapely.points(centres), 60, quad_segs=2)
     review = Review(regions=tuple(Region(each, TERMS[number % 2]) for number, each in enumerate(octagons)))
     result = analyze(SAMPLE_SLIDE, "colon", quick=True)
-    result_path, _ = export(result, folder)
+    result_path, _ = ResultsFolder(folder).save(result)
     with timed(f"Python: save a review of {count:,} outlines"):
         save_review(SAMPLE_SLIDE, review)
     with timed("Python: load it"):
@@ -87,7 +89,7 @@ def time_annotations(folder: Path, options: argparse.Namespace) -> None:
     for name, format in FORMATS.items():
         path = folder / f"{name}{format.suffix}"
         with timed(f"Python: export {name}"):
-            export_as(result, review, name, path)
+            write_export([Contents.of_result(result, review)], name, path)
         with timed(f"wsi-trust export --format {name}"):
             command("export", result_path, "--format", name, "--out", path, "--overwrite")
         if name != "report":
@@ -100,7 +102,7 @@ def time_annotations(folder: Path, options: argparse.Namespace) -> None:
     with timed("Python: analyze the sample within them, shrunk to fit it"):
         result = analyze(SAMPLE_SLIDE, "colon", quick=True, region=folder / "region.json")
     with timed("Python: save that result and its GeoJSON"):
-        export(result, folder)
+        ResultsFolder(folder).save(result)
 
 
 def time_sheet(folder: Path, options: argparse.Namespace) -> None:

@@ -24,7 +24,7 @@ from napari_wsi_trust.slide.regions import Region
 from napari_wsi_trust.viewer.analyze.dock import AnalyzeDock
 from napari_wsi_trust.viewer.app import open_window
 from napari_wsi_trust.viewer.reader import PLUGIN
-from napari_wsi_trust.viewer.train.dock import SHEET, SLIDES
+from napari_wsi_trust.viewer.train.dock import Source
 
 RADIUS_PX = 30
 
@@ -70,6 +70,7 @@ def time_worklist(viewer: napari.Viewer, dock: AnalyzeDock, slides: list[Path]) 
     _, worklist = viewer.window.add_plugin_dock_widget(PLUGIN, "Worklist")
     idle(0.3)
     report(dock, f"listing {len(slides)} slides", lambda: worklist.choose(slides[0].parent))
+    print(f"looking them up: longest stall {max(wait(lambda: worklist.is_up_to_date), default=0):.2f} s")
     worklist.next_button.click()
     report(dock, "stepping to the next", worklist.next_button.click)
     report(dock, "updating the table, as after each analysis", worklist.refresh)
@@ -81,11 +82,11 @@ def time_training(viewer: napari.Viewer, dock: AnalyzeDock, slides: list[Path], 
         for number, slide in enumerate(slides):
             save_review(slide, Review("ab"[number % 2]), slide_fingerprint=str(number))
     _, training = viewer.window.add_plugin_dock_widget(PLUGIN, "Train")
-    report(dock, f"listing {len(slides)} reviews", lambda: training.source.setCurrentIndex(SLIDES))
+    report(dock, f"listing {len(slides)} reviews", lambda: training.source.setCurrentText(Source.SLIDES.value))
     report(dock, "updating that list, as after each edit", lambda: training.table.fill(from_regions=False))
     rows = "".join(f"gone/{slide.name},skin,{'ab'[number % 2]}\n" for number, slide in enumerate(slides))
     (folder / "sheet.csv").write_text("slide,task,term\n" + rows)
-    training.source.setCurrentIndex(SHEET)
+    training.source.setCurrentText(Source.SHEET.value)
     training.sheet.setText(str(folder / "sheet.csv"))
     idle(0.3)
     training.train()

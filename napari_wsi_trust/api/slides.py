@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from napari_wsi_trust.api.areas import measure
 from napari_wsi_trust.api.arguments import PathLike, analysis_request, inputs_in
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.export.formats import FORMATS, exported_text, format_named
@@ -75,6 +76,7 @@ def export(
     *,
     format: str | None = None,
     uncropped: bool = False,
+    classifier: PathLike | None = None,
     case: str = "",
     author: str = "",
     overwrite: bool = False,
@@ -86,6 +88,7 @@ def export(
         out: The file to write.
         format: `qupath`, `asap`, `imagescope` or `report`. The default is the one that the file's suffix stands for.
         uncropped: For an image that was added to QuPath with `--no-crop`.
+        classifier: A taught classifier. Each slide is measured with it, and its areas are exported too.
         case: The report's title. The default is the name of the case, if these are all of its slides.
         author: Whose report it is. The default is the name last used in the window, or else your account's.
         overwrite: Replace `out` even if it holds something else.
@@ -95,6 +98,8 @@ def export(
     out = Path(out)
     key = _format_for(out, format)
     slides = list(map(_contents, [results] if isinstance(results, Result | str | os.PathLike) else results))
+    if classifier is not None:
+        slides = [_with_areas(contents, classifier) for contents in slides]
     text = exported_text(slides, key, uncropped=uncropped, case_name=case or _case_name(slides), author=author)
     if not overwrite and out.is_file() and out.read_bytes() not in (b"", text.encode()):
         raise TrustError(f"{out} already exists and holds something else; choose another name, or add --overwrite.")
@@ -160,6 +165,15 @@ def _contents(given: "Result | PathLike") -> "Contents":
         return Contents.of_result(given)
     path = Path(given)
     return Contents.of_result(load_result(path)) if path.suffix.lower() == ".h5" else Contents.of_slide(path)
+
+
+def _with_areas(contents: "Contents", classifier: PathLike) -> "Contents":
+    from napari_wsi_trust.export.areas import with_areas
+    from napari_wsi_trust.slide.identity import quick_fingerprint
+
+    if quick_fingerprint(contents.path) != contents.fingerprint:
+        raise TrustError(f"{contents.path.name} has changed since it was analysed; analyse it again.")
+    return with_areas(contents, measure(contents.path, classifier, mpp=contents.mpp))
 
 
 def _case_name(slides: "list[Contents]") -> str:

@@ -9,7 +9,7 @@ from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.model.digest import model_digest
 from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.slide.identity import digest_of, file_key
-from napari_wsi_trust.slide.parts import find_slides
+from napari_wsi_trust.slide.parts import find_slides, slide_exists
 
 RELEASE = version("napari-wsi-trust")
 
@@ -19,7 +19,7 @@ def work_key(path: Path, *settings: object) -> str:
     try:
         content = file_key(path)
     except (FileNotFoundError, TrustError):
-        if not path.exists():
+        if not slide_exists(path):
             raise TrustError(f"{path} does not exist; check the path.") from None
         if path.is_dir() and not find_slides(path):
             raise TrustError(f"The folder {path} holds no slides or images; check the path.") from None

@@ -15,7 +15,8 @@ from pydantic import BaseModel
 from napari_wsi_trust.batch.inputs import followed
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import data_folder, stem_of, write_text
-from napari_wsi_trust.slide.parts import SLIDE_SUFFIXES
+from napari_wsi_trust.slide.parts import SLIDE_SUFFIXES, slide_exists
+from napari_wsi_trust.slide.scenes import file_and_scene
 from napari_wsi_trust.wording import canonical
 
 FORMAT_VERSION = 1
@@ -108,7 +109,7 @@ def case_of(slide: Path) -> Case:
     grouping = register.grouping_in(slide.parent)
     # The files of one DICOM slide would each pass for a slide.
     alike = (path for path in beside if path.suffix != ".dcm" and _by_rule(path, grouping).patient == own.patient)
-    others = {path for path in (*listed, *alike) if path.exists() and register.placed(path).patient == own.patient}
+    others = {path for path in (*listed, *alike) if slide_exists(path) and register.placed(path).patient == own.patient}
     return Case(own.name, _in_order({slide, *others}), own.patient)
 
 
@@ -172,7 +173,8 @@ def _in_order(slides: Iterable[Path]) -> tuple[Path, ...]:
 
 
 def _size_bytes(slide: Path) -> int:
-    return slide.stat().st_size if slide.is_file() else 0
+    file = file_and_scene(slide)[0]
+    return file.stat().st_size if file.is_file() else 0
 
 
 def _file() -> Path:

@@ -8,7 +8,6 @@ import asyncio
 import ctypes
 import functools
 import logging
-import os
 import pickle
 import platform
 import sys
@@ -29,6 +28,7 @@ from tqdm import tqdm
 
 from napari_wsi_trust.batch.jobs import Job, Made, SetupError
 from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.slide.parts import slide_exists
 
 DISTRIBUTION = "napari-wsi-trust"
 CONNECT_TIMEOUT_S = 10.0
@@ -134,7 +134,7 @@ class _Dispatcher(Generic[Made]):
         elif ticket := next((each for each in self._waiting if worker not in each.unseen_by), None):
             self._waiting.remove(ticket)
             # As bytes, or the scheduler would unpickle the job and import torch.
-            future = submit(_work, pickle.dumps(ticket.job), self._marker, ticket.job.path.exists())
+            future = submit(_work, pickle.dumps(ticket.job), self._marker, _can_see(ticket.job.path))
         else:
             return
         fetching = self._client.gather(future, asynchronous=True)
@@ -193,6 +193,13 @@ def _why_unfit(error: Exception) -> str:
     return f"Install {DISTRIBUTION} {version(DISTRIBUTION)} for it and for the scheduler ({cause})."
 
 
+def _can_see(path: Path) -> bool:
+    try:
+        return slide_exists(path)
+    except PermissionError:
+        return False
+
+
 def _say(news: str) -> None:
     tqdm.write(news, file=sys.stderr)
 
@@ -203,7 +210,7 @@ def _work(pickled_job: bytes, marker: Path | None, input_exists: bool) -> object
         raise SetupError(f"It cannot see {marker.parent}; use a folder that all machines share, at the same path.")
     with _ONE_JOB_AT_A_TIME:
         job = pickle.loads(pickled_job)
-        if input_exists and not os.path.exists(job.path):  # noqa: PTH110 - Path.exists raises where access is denied.
+        if input_exists and not _can_see(job.path):
             raise _UnseenError
         _undo_dasks_settings()
         return job.attempt()

@@ -33,6 +33,8 @@ class TaughtAreas:
     #: By class. They add up to the tissue.
     areas_mm2: Mapping[str, float]
     outlines: tuple[Outline, ...] = ()
+    #: Sentences about tissue that could not be measured.
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -66,11 +66,3 @@ def export_text(result: Any, review: Any, format: str, *, uncropped: bool = Fals
     from napari_wsi_trust.export.contents import Contents
 
     return exported_text([Contents.of_result(result, review)], format, uncropped=uncropped)
-
-
-def export_as(result: Any, review: Any, format: str, path: Path, *, uncropped: bool = False) -> None:
-    write_text(path, export_text(result, review, format, uncropped=uncropped))
-
-
-def export(result: Any, folder: Path) -> tuple[Path, Path]:
-    return importlib.import_module("napari_wsi_trust.batch.results").ResultsFolder(folder).save(result)  # type: ignore

@@ -142,6 +142,8 @@ def marked_overview(contents: Contents, plain: Picture) -> Picture:
             picture.outline(shapely.from_wkt(result.slide.under_ink_wkt), UNDER_INK_COLOUR)
         for rank, (geometry, colour) in enumerate(evidence_of(result, contents.review), start=1):
             picture.outline(geometry, colour, str(rank) if rank <= MOST_CLOSE_UPS else "")
+    for outline in contents.areas.outlines if contents.areas and not contents.result else ():
+        picture.outline(outline.geometry, outline.colour)
     for focus in contents.review.rejected_foci:
         picture.outline(focus.outline, FOCUS_COLOURS[False])
     for outline in own_outlines(contents):

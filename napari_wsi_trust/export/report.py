@@ -9,7 +9,7 @@ from pathlib import Path
 
 import shapely
 
-from napari_wsi_trust.export.contents import Contents, ExportOptions
+from napari_wsi_trust.export.contents import Contents, ExportOptions, suggestion
 from napari_wsi_trust.export.outlines import DECISIONS, RULER_CLASS
 from napari_wsi_trust.export.pages import page
 from napari_wsi_trust.export.picture import (
@@ -65,6 +65,7 @@ def write(slides: Sequence[Contents], options: ExportOptions) -> str:
         decisions=DECISIONS,
         most_close_ups=MOST_CLOSE_UPS,
         shown_attention=shown_attention,
+        suggestion=suggestion,
     )
 
 
@@ -86,7 +87,8 @@ def _section(contents: Contents) -> _Section:
     with slide_at_hand(contents) as slide:
         plain = plain_overview(contents, slide)
         close_ups = _close_ups(contents, slide) if slide else []
-    has_marks = contents.result or contents.review.regions or contents.review.rulers or contents.areas
+    review = contents.review
+    has_marks = contents.result or review.regions or review.rulers or (contents.areas and contents.areas.outlines)
     marked = marked_overview(contents, plain) if plain and has_marks else None
     return _Section(contents, _cautions(contents), plain, marked, close_ups, _measurements(contents))
 

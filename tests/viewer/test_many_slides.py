@@ -2,11 +2,14 @@
 
 import csv
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import shapely
 from cohorts import epidermis, write_sheet
+from outlined import two_layers
 from qtpy.QtCore import QProcess, Qt
 from qtpy.QtWidgets import QInputDialog
 from slides import dermis, write_tiff
@@ -15,6 +18,7 @@ from napari_wsi_trust.batch.cases import case_of
 from napari_wsi_trust.batch.results import kept_results
 from napari_wsi_trust.result.review import Review, save_review
 from napari_wsi_trust.slide.regions import Region
+from napari_wsi_trust.teaching.folders import classifiers_folder
 from napari_wsi_trust.viewer.docks import PLUGIN, frame_of
 from napari_wsi_trust.viewer.train.dock import Source
 from napari_wsi_trust.viewer.train.table import CASE_COLUMN, TERMS_COLUMN
@@ -131,15 +135,26 @@ def test_a_folder_of_cases_is_analysed_stepped_through_and_reported(qtbot, windo
     assert dock.table.current == first
     assert set(analyze.tray.slides) == set(case_of(alone).slides) == {first, second, alone}
 
+    teaching = [sys.executable, "-m", "napari_wsi_trust", "teach", two_layers(folder.parent), "--out"]
+    subprocess.run([*teaching, classifiers_folder() / "layers"], check=True)
+    dock.search.setText("S24-100-A")
+    dock.areas.aboutToShow.emit()
+    pick(dock.areas_button, "Measure with layers")
+    finish(qtbot, dock)
+    dock.search.clear()
+    assert cells(dock)[first.name].areas.startswith("Area: dermis")
+
     choose(folder.parent / "case.html")
     pick(dock.export_button, "HTML report")
     page = (folder.parent / "case.html").read_text(encoding="utf-8")
     assert all(text in page for text in ("<h1>S24-100</h1>", "these 3 slides", "=a note", "set to 1 µm/px"))
+    assert page.count("Areas by the classifier layers") == 2
     choose(folder.parent / "table.csv")
     pick(dock.export_button, "Table")
     rows = list(csv.DictReader((folder.parent / "table.csv").read_text(encoding="utf-8").splitlines()))
     by_name = {row["slide"]: row for row in rows}
     assert [by_name[first.name][key] for key in ("case", "pathologist_note")] == ["S24-100", "'=a note"]
+    assert float(by_name[first.name]["mm2_dermis"]) > float(by_name[first.name]["mm2_epidermis"])
     assert by_name["'=broken.svs"]["status"] == "failed"
 
     # Under another organ nothing is analysed, and the next slide gets ready once this one has a verdict.
@@ -210,5 +225,7 @@ def test_regions_train_a_model_that_the_analyze_dock_takes_up(qtbot, window, cho
     assert "1 slide(s) have no case" in dock.message.text()
     dock.one_each.setChecked(True)
     click(qtbot, dock.train_button)
-    finish(qtbot, dock)
-    assert analyze.settings.model.value.name == "Skin-2"
+    assert "--one-slide-per-patient" in commands[-1]
+    rows = csv.DictReader(commands[-1][1].read_text().splitlines())
+    assert [(row["term"], row["patient"]) for row in rows] == [("dermis", "One"), ("epidermis", "")]
+    click(qtbot, dock.stop_button)

@@ -14,6 +14,7 @@ def add_arguments(command: ArgumentParser) -> None:
     add("--format", choices=FORMATS, required=True)
     add("--out", type=Path, required=True, metavar="FILE")
     add("--uncropped", action="store_true", help="for an image added to QuPath with --no-crop")
+    add("--classifier", type=Path, metavar="DIR", help="measure each slide with it, and add the areas")
     add("--case", default="", metavar="NAME", help="the report's title")
     add("--author", default="", metavar="NAME", help="whose report it is")
     add("--overwrite", action="store_true", help="replace FILE even if it holds something else")
@@ -26,6 +27,7 @@ def run(options: Namespace) -> int:
         options.out,
         format=options.format,
         uncropped=options.uncropped,
+        classifier=options.classifier,
         case=options.case,
         author=options.author,
         overwrite=options.overwrite,

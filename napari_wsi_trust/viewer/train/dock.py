@@ -10,7 +10,6 @@ from pathlib import Path
 
 import napari
 from qtpy.QtCore import Qt, QTemporaryDir, QTimer
-from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QFormLayout, QLineEdit, QPlainTextEdit, QTextEdit, QWidget
 
 from napari_wsi_trust.errors import TrustError
@@ -95,9 +94,11 @@ class TrainingDock(CommandDock):
         for widget in (self.models, self.use_button, self.card_button):
             widget.setEnabled(self.models.count() > 0)
 
-    def showEvent(self, event: QShowEvent) -> None:
-        super().showEvent(event)
-        self._list_reviews()  # The Worklist may have changed the cases.
+    def place(self) -> None:
+        """Become a tab, and look at the cases whenever it comes to the front: the Worklist may have changed them."""
+        super().place()
+        if frame := frame_of(self):
+            frame.visibilityChanged.connect(lambda is_in_front: self.table.show_cases() if is_in_front else None)
 
     @property
     def _source(self) -> Source:

@@ -72,14 +72,19 @@ class ReviewTable(QTableWidget):
         self._rows = sorted((row for row in self._read.values() if row.terms), key=lambda row: row.saved.slide.parts)
         with QSignalBlocker(self):
             self.setRowCount(len(self._rows))
-            for index, row in enumerate(self._rows):
-                if index >= len(shown) or shown[index] is not row:
-                    self._write_row(index, row, from_regions=from_regions)
-            for index, name in enumerate(patients_of([row.saved for row in self._rows])):
-                if self.item(index, CASE_COLUMN).text() != name:
-                    self.item(index, CASE_COLUMN).setText(name)
+            changed = [index for index, row in enumerate(self._rows) if shown[index : index + 1] != [row]]
+            for index in changed:
+                self._write_row(index, self._rows[index], from_regions=from_regions)
+        self.show_cases(changed)
         if problems:
             raise problems[0]
+
+    def show_cases(self, indices: Iterable[int] | None = None) -> None:
+        """Show the case of these rows, or of all, as it is stored now."""
+        indices = range(len(self._rows)) if indices is None else list(indices)
+        with QSignalBlocker(self), self._notice.reporting():
+            for index, name in zip(indices, patients_of([self._rows[each].saved for each in indices]), strict=True):
+                self.item(index, CASE_COLUMN).setText(name)
 
     def _write_row(self, index: int, row: _Row, *, from_regions: bool) -> None:
         slide = _fixed_item(row.saved.slide.name, str(row.saved.slide))

@@ -48,7 +48,7 @@ class CommandDock(QWidget):
         # napari frames this widget only once it is made, and at first under the others, for which it would make the
         # window taller than the screen.
         self.setMinimumHeight(1)
-        QTimer(self, singleShot=True, timeout=self._place).start()
+        QTimer(self, singleShot=True, timeout=self.place).start()
 
     @property
     def is_running(self) -> bool:
@@ -108,7 +108,8 @@ class CommandDock(QWidget):
             self.shut_down()
         super().changeEvent(event)
 
-    def _place(self) -> None:
+    def place(self) -> None:
+        """Become a tab beside the Analyze dock."""
         place_beside(self)
         self.setMinimumHeight(0)
 

@@ -14,12 +14,14 @@ from napari_wsi_trust.batch.cases import Case
 from napari_wsi_trust.errors import ScaleError, TrustError
 from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.result.review import review_stamp
+from napari_wsi_trust.training.progress import Output, Record
 from napari_wsi_trust.viewer.analyze.dock import AnalyzeDock
 from napari_wsi_trust.viewer.widgets.background import Errands, waited_for
 from napari_wsi_trust.viewer.widgets.charts import plain_label
 from napari_wsi_trust.viewer.widgets.command_dock import CommandDock
 from napari_wsi_trust.viewer.widgets.controls import OneLine, button, column, row
 from napari_wsi_trust.viewer.worklist.analyses import Analyses
+from napari_wsi_trust.viewer.worklist.areas import AreasMenu
 from napari_wsi_trust.viewer.worklist.listing import FILTERS, Listing
 from napari_wsi_trust.viewer.worklist.menus import CaseMenu, ExportMenu
 from napari_wsi_trust.viewer.worklist.slides import ListedSlide, Question
@@ -37,8 +39,6 @@ class WorklistDock(CommandDock):
         self.listing: Listing | None = None
         super().__init__(napari_viewer)
         self.question = Question(None)
-        #: The classifier behind the listed areas.
-        self.measured_with = ""
         #: How many slides Analyze all began with, while it runs.
         self._batch_size = 0
         self._lookups: dict[Path, Future[ListedSlide]] = {}
@@ -121,6 +121,20 @@ class WorklistDock(CommandDock):
         self._show_case()
         self.refresh()
 
+    def typed_mpp(self) -> float | None:
+        """Return the scale that the user has given for the folder, if any."""
+        text = self.scale.text().strip()
+        try:
+            return float(text.replace(",", ".")) if text else None
+        except ValueError:
+            raise ScaleError(f"{text!r} is not a scale; enter a number such as 0.5, or nothing.") from None
+
+    def take(self, record: Record) -> None:
+        """Pass on each slide's areas."""
+        super().take(record)
+        if isinstance(record, Output):
+            self.areas.take_line(record.text)
+
     def stop(self) -> None:
         """End all analysing and measuring."""
         self.analyses.stop()
@@ -140,7 +154,8 @@ class WorklistDock(CommandDock):
         listing = self.listing
         for widget in (self.folder_button, self.scale):
             widget.setEnabled(not self.is_running)
-        self.analyze_button.setEnabled(listing is not None and not self.is_running)
+        for widget in (self.analyze_button, self.areas_button):
+            widget.setEnabled(listing is not None and not self.is_running)
         for widget in (self.previous_button, self.next_button, self.cases_button, self.export_button):
             widget.setEnabled(listing is not None)
         if listing is None:
@@ -168,14 +183,18 @@ class WorklistDock(CommandDock):
         self.previous_button = button("Previous", partial(self.step, -1), "Key: Page Up")
         self.next_button = button("Next", partial(self.step, 1), "Key: Page Down")
         self.cases_button = button("Cases", lambda: None)
+        self.areas_button = button("Areas", lambda: None, "Measure the slides shown with a taught classifier")
         self.export_button = button("Export", lambda: None)
         self.cases_button.setMenu(CaseMenu(self))
+        self.areas = AreasMenu(self)
+        self.areas_button.setMenu(self.areas)
         self.export_button.setMenu(ExportMenu(self))
         self.filter.addItems(list(FILTERS))
         self.scale.setToolTip("For images that state no scale. It holds for each slide whose scale you have not set.")
         self.filter.currentIndexChanged.connect(self._reorder)
         self.search.textChanged.connect(self.refresh)
         self.scale.editingFinished.connect(self._follow_choices)
+        self.scale.textEdited.connect(self._forget_areas)
         self.table.clicked.connect(self._follow_click)
 
     def _lay_out(self) -> None:
@@ -183,7 +202,7 @@ class WorklistDock(CommandDock):
         self.progress.setFormat("%v of %m")
         running = row(self.folder_button, self.analyze_button, self.stop_button, self.scale)
         finding = row(self.filter, self.search)
-        stepping = row(self.previous_button, self.next_button, self.cases_button, self.export_button)
+        stepping = row(self.previous_button, self.next_button, self.cases_button, self.areas_button, self.export_button)
         # What comes and goes lies last, so that no control moves.
         parts = running, self.title, finding, stepping, self.table, self.counts, self.progress, self.message
         layout = column(self, *parts)
@@ -191,12 +210,7 @@ class WorklistDock(CommandDock):
         layout.setContentsMargins(2, 9, 2, 2)
 
     def _chosen_request(self) -> AnalysisRequest:
-        text = self.scale.text().strip()
-        try:
-            mpp = float(text.replace(",", ".")) if text else None
-        except ValueError:
-            raise ScaleError(f"{text!r} is not a scale; enter a number such as 0.5, or nothing.") from None
-        return replace(self.analyze_dock().settings.request(), mpp=mpp)
+        return replace(self.analyze_dock().settings.request(), mpp=self.typed_mpp())
 
     def _request_if_any(self) -> AnalysisRequest | None:
         try:
@@ -298,8 +312,16 @@ class WorklistDock(CommandDock):
 
     def _follow_reviews(self) -> None:
         if self.listing:
-            slides = [slide for slide in self.listing.slides.values() if slide.fingerprint]
-            self._look_up([each.path for each in slides if review_stamp(each.fingerprint) != each.review_stamp])
+            self._errands.start(partial(_with_changed_review, list(self.listing.slides.values())), self._take_changed)
+
+    def _take_changed(self, changed: Future[list[Path]]) -> None:
+        with self.message.reporting():
+            self._look_up(path for path in changed.result() if self.listing and path in self.listing.slides)
+
+    def _forget_areas(self) -> None:
+        if self.listing:
+            self.listing.forget_areas()
+            self.refresh()
 
     def _follow_click(self, index: QModelIndex) -> None:
         assert self.listing is not None
@@ -315,3 +337,7 @@ class WorklistDock(CommandDock):
     def _ask_for_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "Choose a folder of slides"):
             self.choose(Path(folder))
+
+
+def _with_changed_review(slides: list[ListedSlide]) -> list[Path]:
+    return [each.path for each in slides if each.fingerprint and review_stamp(each.fingerprint) != each.review_stamp]

@@ -8,6 +8,7 @@ from typing import Self
 
 from napari_wsi_trust.batch.cases import Case, assign_cases, group_into_cases
 from napari_wsi_trust.batch.inputs import followed
+from napari_wsi_trust.batch.measuring import area_cells
 from napari_wsi_trust.batch.summary import VERDICT_COLUMNS, verdict_row, write_table
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.result.case import (
@@ -82,8 +83,13 @@ class Listing:
         earlier = self.slides[found.path]
         if earlier.fingerprint in ("", found.fingerprint):
             failure = "" if found.result else found.failure or earlier.failure
-            found = replace(found, areas_mm2=earlier.areas_mm2, failure=failure)
+            is_same_scale = earlier.areas and found.own_mpp in (None, earlier.areas.mpp)
+            found = replace(found, areas=earlier.areas if is_same_scale else None, failure=failure)
         self.slides[found.path] = found
+
+    def forget_areas(self) -> None:
+        """Drop what was measured, so that no table mixes two classifiers or scales."""
+        self.slides.update({path: replace(slide, areas=None) for path, slide in self.slides.items() if slide.areas})
 
     def put_in_order(self) -> None:
         """Put the most serious case first, and those with nothing analysed last. Otherwise they go by name."""
@@ -149,17 +155,20 @@ class Listing:
     def write_table(self, paths: Iterable[Path], file: Path) -> None:
         """Write these slides' rows as CSV."""
         case_names = {path: case.name for case in self.cases if case.patient for path in case.slides}
-        classes = dict.fromkeys(name for slide in self.slides.values() for name in slide.areas_mm2 or ())
+        of_areas: dict[str, object] = {}
         rows = []
         for path in paths:
             slide = self.slides[path]
             cells = verdict_row(slide.result) if slide.result else {"status": slide.standing, "reasons": slide.failure}
             cells |= {"slide": self.name_of(path), "case": case_names.get(path), "agreement": slide.agreement}
             cells |= {"pathologist_term": slide.review.term, "pathologist_note": slide.review.note}
-            rows.append(cells | {f"{name}_mm2": area for name, area in (slide.areas_mm2 or {}).items()})
+            if slide.areas:
+                of_areas = {"classifier": slide.areas.classifier, **area_cells(slide.areas.areas_mm2)}
+                cells |= of_areas
+            rows.append(cells)
         of_model = [column for column in VERDICT_COLUMNS if column not in ("result", "path", "region")]
         own = ["pathologist_term", "pathologist_note", "agreement", "case"]
-        write_table([*of_model, *own, *(f"{name}_mm2" for name in classes)], rows, file)
+        write_table([*of_model, *own, *of_areas], rows, file)
 
     def _holds(self, case: Case, path: Path, search: str) -> bool:
         if not search:

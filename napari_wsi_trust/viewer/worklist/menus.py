@@ -1,8 +1,7 @@
-"""The Worklist's two menus: correcting its cases, and exporting."""
+"""The Worklist's menus for correcting its cases and for exporting."""
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +10,8 @@ from qtpy.QtWidgets import QFileDialog, QInputDialog, QMenu
 
 from napari_wsi_trust.batch.cases import Grouping, assign_cases, choose_grouping, grouping_in
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.export.contents import Contents, TaughtAreas
+from napari_wsi_trust.export.areas import with_areas
+from napari_wsi_trust.export.contents import Contents
 from napari_wsi_trust.export.formats import FORMATS, write_export
 from napari_wsi_trust.export.report import remember_author, report_author
 from napari_wsi_trust.viewer.widgets.background import waited_for
@@ -106,12 +106,13 @@ class ExportMenu(_Menu):
             raise TrustError("The selected slides are of several cases; select one, or put them into one under Cases.")
         [case] = cases
         kind = FORMATS[key]
+        typed_mpp = self._dock.typed_mpp()
         author, is_given = QInputDialog.getText(self._dock, kind.label, "Your name", text=report_author())
         proposed = re.sub(r"[^\w. -]+", "-", case.name) + kind.suffix
         path = is_given and QFileDialog.getSaveFileName(self._dock, kind.label, proposed, kind.file_filter)[0]
 
         def write(_report: object) -> None:
-            slides = [self._contents(listing, slide) for slide in case.slides]
+            slides = [self._contents(listing, slide, typed_mpp) for slide in case.slides]
             write_export(slides, key, Path(path), case_name=case.name, author=author)
 
         if path:
@@ -119,12 +120,12 @@ class ExportMenu(_Menu):
             waited_for(write, f"Writing the {kind.label}", self._dock.window())
             self._dock.message.say(f"Wrote {path}")
 
-    def _contents(self, listing: Listing, slide: Path) -> Contents:
-        result = self._dock.question.result_for(slide)
-        contents = Contents.of_result(result) if result else Contents.of_slide(slide)
+    def _contents(self, listing: Listing, slide: Path, typed_mpp: float | None) -> Contents:
         listed = listing.slides[slide]
-        if listed.areas_mm2 and listed.fingerprint == contents.fingerprint:
-            return replace(contents, areas=TaughtAreas(self._dock.measured_with, listed.areas_mm2))
+        result = self._dock.question.result_for(slide)
+        contents = Contents.of_result(result) if result else Contents.of_slide(slide, mpp=listed.own_mpp or typed_mpp)
+        if listed.areas and (listed.fingerprint, listed.areas.mpp) == (contents.fingerprint, contents.mpp):
+            return with_areas(contents, listed.areas)
         return contents
 
     def _ask_for_table_file(self, listing: Listing) -> None:

@@ -16,6 +16,7 @@ from napari_wsi_trust.result.request import AnalysisRequest, Effort
 from napari_wsi_trust.result.review import Review, Stamp, review_by_fingerprint, review_stamp, reviewed_mpp
 from napari_wsi_trust.result.types import Result, Status
 from napari_wsi_trust.slide.identity import quick_fingerprint
+from napari_wsi_trust.teaching.measurement import Measurement
 from napari_wsi_trust.wording import canonical
 
 FAILED = "failed"
@@ -46,8 +47,9 @@ class ListedSlide:
     failure: str = ""
     review: Review = field(default_factory=Review)
     review_stamp: Stamp | None = None
-    #: By class, if the slide was measured.
-    areas_mm2: Mapping[str, float] | None = None
+    #: The scale that the user has viewed it at.
+    own_mpp: float | None = None
+    areas: Measurement | None = None
 
     @property
     def standing(self) -> str:
@@ -107,8 +109,14 @@ class Question:
             result = self.result_for(slide)
         except (TrustError, OSError) as error:
             return ListedSlide(path=slide, failure=explain(error))
-        brief = result and _without_maps(result)
-        return ListedSlide(path=slide, fingerprint=fingerprint, result=brief, review=review, review_stamp=stamp)
+        return ListedSlide(
+            path=slide,
+            fingerprint=fingerprint,
+            result=result and _without_maps(result),
+            review=review,
+            review_stamp=stamp,
+            own_mpp=reviewed_mpp(fingerprint),
+        )
 
 
 def _answers(result: Result, wanted: AnalysisRequest) -> bool:

@@ -1,6 +1,5 @@
 """The Worklist's table. A cell is worked out only when it is shown, so a long list costs no more than a short one."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from qtpy.QtWidgets import QAbstractItemView, QStyle, QStyledItemDelegate, QStyl
 from napari_wsi_trust.batch.cases import Case
 from napari_wsi_trust.export.sentences import cautions, foci_note, scale_note
 from napari_wsi_trust.result.maps import NOT_EXAMINED, Rgb, offers_terms, verdict_look
+from napari_wsi_trust.teaching.measurement import Measurement
 from napari_wsi_trust.viewer.widgets.controls import plain_tooltip
 from napari_wsi_trust.viewer.worklist.listing import Listing
 from napari_wsi_trust.viewer.worklist.slides import Agreement, ListedSlide
@@ -155,7 +155,7 @@ class WorklistTable(QTableView):
         if isinstance(row, Case):
             return 2
         slide = self._listing.slides[row]
-        return 1 + sum(map(bool, (slide.result or slide.failure, slide.review.term, slide.areas_mm2)))
+        return 1 + sum(map(bool, (slide.result or slide.failure, slide.review.term, slide.areas)))
 
 
 def _case_cell(listing: Listing, case: Case) -> Cell:
@@ -189,15 +189,14 @@ def _slide_cell(name: str, slide: ListedSlide) -> Cell:
         colour=colour,
         headline=headline,
         own_term=f"{MARKS.get(slide.agreement, 'You said')}: {slide.review.term}" if slide.review.term else "",
-        areas=_areas_text(slide.areas_mm2) if slide.areas_mm2 else "",
+        areas=_areas_text(slide.areas) if slide.areas else "",
         tooltip=" ".join(notes),
         has_disagreement=slide.agreement is Agreement.DISAGREED,
     )
 
 
-def _areas_text(areas_mm2: Mapping[str, float]) -> str:
-    tissue_mm2 = sum(areas_mm2.values()) or 1
-    return "Area: " + ", ".join(f"{name} {percent(area / tissue_mm2)}" for name, area in areas_mm2.items())
+def _areas_text(areas: Measurement) -> str:
+    return "Area: " + ", ".join(f"{name} {percent(each / 100)}" for name, each in areas.percentages.items())
 
 
 def _write(painter: QPainter, box: QRect, text: str, font: QFont, colour: QColor, elide: Qt.TextElideMode) -> None:
