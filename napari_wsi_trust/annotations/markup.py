@@ -15,6 +15,7 @@ ESCAPES = str.maketrans(
 
 
 def points_of(vertices: Iterable[Element]) -> list[tuple[float, float]]:
+    """The (x, y) of each XML vertex."""
     # Both programs write a decimal comma where the computer's language has one, and never group thousands.
     return [(float(v.attrib["X"].replace(",", ".")), float(v.attrib["Y"].replace(",", "."))) for v in vertices]
 
@@ -26,6 +27,7 @@ def vertices_of(geometry: Geometry) -> list[str]:
 
 
 def writable(text: str) -> str:
+    """Text without the characters that XML cannot hold."""
     return UNWRITABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
@@ -37,4 +39,5 @@ def tag(name: str, attributes: Mapping[str, str], children: Iterable[str] = ()) 
 
 
 def xml_text(root: str) -> str:
+    """A whole XML document with this root element."""
     return writable(f'<?xml version="1.0" encoding="UTF-8"?>\n{root}\n')

@@ -30,6 +30,7 @@ def _by_kind(pieces: list[Geometry]) -> list[Geometry]:
 
 
 def parts_of(geometry: Geometry) -> list[Geometry]:
+    """The single points, lines and polygons in a geometry, however deeply they are collected."""
     if hasattr(geometry, "geoms"):
         return [part for member in geometry.geoms for part in parts_of(member)]
     return [] if geometry.is_empty else [geometry]

@@ -129,6 +129,7 @@ def _bag_shape(stored: tuple[int, ...], path: Path) -> tuple[int, int]:
 
 
 def write_bag(bag: FeatureBag, path: Path, slide_attributes: dict[str, Any]) -> None:
+    """Write features that this package made, in TRIDENT's layout."""
     assert bag.kind.spec and bag.kind.tile_um and bag.corners is not None and bag.tile_side
     with buffered(path) as stream, h5py.File(stream, "w") as file:
         file.create_dataset("features", data=bag.features).attrs.update(

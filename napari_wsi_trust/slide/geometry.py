@@ -7,6 +7,8 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Box:
+    """A rectangle, by its top left corner and its size."""
+
     x: float
     y: float
     width: float
@@ -25,6 +27,7 @@ class Box:
         return [(self.x, self.y), (self.right, self.y), (self.right, self.bottom), (self.x, self.bottom)]
 
     def clipped(self, to: "Box") -> "Box":
+        """The part of this box that lies in another."""
         x, y = max(self.x, to.x), max(self.y, to.y)
         return Box(x, y, max(min(self.right, to.right) - x, 0), max(min(self.bottom, to.bottom) - y, 0))
 
@@ -41,6 +44,7 @@ class Grid:
 
     @classmethod
     def covering(cls, box: Box, step_px: float) -> Self:
+        """The smallest grid from the box's corner that covers it."""
         return cls(box.x, box.y, step_px, math.ceil(box.height / step_px), math.ceil(box.width / step_px))
 
     @property

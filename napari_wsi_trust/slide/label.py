@@ -8,12 +8,13 @@ import openslide
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.slide.parts import files_of
 from napari_wsi_trust.slide.readers.source import Pixels
+from napari_wsi_trust.slide.scenes import file_and_scene
 
 
 def read_label(path: Path) -> Pixels:
-    """Some scanners keep the label only within their photograph of the whole glass, the macro image."""
+    """The label's picture, or else the macro image of the whole glass, where some scanners keep it."""
     try:
-        with openslide.OpenSlide(files_of(path)[0] if path.is_dir() else path) as slide:
+        with openslide.OpenSlide(files_of(path)[0] if path.is_dir() else file_and_scene(path)[0]) as slide:
             for name in ("label", "macro"):
                 if name in slide.associated_images:
                     return np.asarray(slide.associated_images[name].convert("RGB"))

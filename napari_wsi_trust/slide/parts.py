@@ -56,11 +56,14 @@ def shown_folders(folder: Path) -> Iterator[Path]:
 
 def find_slides(folder: Path) -> list[Path]:
     """The slides in and below a folder, each once however many files it has, and each scene of an OME file."""
-    found = []
-    for path in sorted(slide for each in shown_folders(folder) for slide in _slides_in(each)):
-        count = _scene_count(path)
-        found += [scene_path(path, number + 1) for number in range(count)] if count > 1 else [path]
-    return found
+    slides = sorted(slide for each in shown_folders(folder) for slide in _slides_in(each))
+    return [scene for slide in slides for scene in scenes_of(slide)]
+
+
+def scenes_of(path: Path) -> list[Path]:
+    """The path of each scene of an OME file that has several, or else the path itself."""
+    count = _scene_count(path)
+    return [scene_path(path, number + 1) for number in range(count)] if count > 1 else [path]
 
 
 def _scene_count(path: Path) -> int:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:  # It imports SciPy, which the dock opens without.
 
 @dataclass(frozen=True, kw_only=True)
 class Scope:
-    """Areas are WKT in level-0 pixels, so that a scope can be compared and stored like any other value."""
+    """The tissue that counts. Areas are WKT in level-0 pixels, so that it can be compared and stored as a value."""
 
     #: Only the tissue inside counts. None is the whole slide.
     region_wkt: str | None = None
@@ -37,7 +37,7 @@ WHOLE_SLIDE = Scope()
 
 
 def united_wkt(geometries: Sequence[shapely.Geometry]) -> str | None:
-    """None if none of them has an area."""
+    """The union of the geometries' areas as WKT, or None if none of them has any."""
     areas = [geometry for geometry in geometries if geometry.area > 0]
     return shapely.to_wkt(shapely.disjoint_subset_union_all(areas), rounding_precision=-1) if areas else None
 

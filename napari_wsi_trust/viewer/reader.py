@@ -26,11 +26,13 @@ DOCK = "Analyze"
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
+    """napari's hook: the function that reads this path, or None to leave it to other readers."""
     is_ours = not isinstance(path, list) and (str(path).lower().endswith(RESULT_SUFFIX) or is_for_us(Path(path)))
     return _read_for_napari if is_ours else None
 
 
 def read_sample() -> list[LayerData]:
+    """The layers of the bundled sample slide."""
     return _read_for_napari(str(SAMPLE_SLIDE))
 
 
@@ -45,6 +47,7 @@ def _read_for_napari(path: str) -> list[LayerData]:
 
 
 def read(path: Path) -> list[LayerData]:
+    """The layers of a slide, or of a result file on its slide."""
     if not path.name.lower().endswith(".h5"):
         slide = Slide(path)
         return [slide_layer(slide, Subject.of(slide))]
@@ -62,6 +65,7 @@ def read(path: Path) -> list[LayerData]:
 
 
 def result_on_slide(result: Result, slide_path: Path) -> list[LayerData]:
+    """The layers of a result on the slide at this path. Raises TrustError if it is another slide."""
     if fingerprint(slide_path) != result.slide.fingerprint:
         raise TrustError(f"{slide_path.name} is not the slide that this result is of; locate the original.")
     slide = Slide(slide_path)

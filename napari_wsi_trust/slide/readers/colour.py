@@ -31,7 +31,7 @@ def eight_bit(samples: NDArray[Any], white: float) -> Pixels:
 
 
 def srgb_transform(icc_profile: bytes | None) -> ImageCms.ImageCmsTransform | None:
-    """None where there is nothing to apply: no profile, sRGB itself, or one that does not describe RGB."""
+    """The conversion to sRGB, or None for no profile, sRGB itself, or a profile that does not describe RGB."""
     if not icc_profile:
         return None
     try:

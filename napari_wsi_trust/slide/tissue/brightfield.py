@@ -58,7 +58,7 @@ def without_black_fill(thumbnail: Pixels) -> Pixels:
 
 
 def glass_colour(thumbnail: Pixels) -> NDArray[np.float64] | None:
-    """None where the image shows next to no glass. Pure white is mostly area that was never scanned."""
+    """The colour of the glass, or None if next to none shows. Pure white is mostly area that was never scanned."""
     red, green, blue = _channels(thumbnail)
     brightest = np.maximum(np.maximum(red, green), blue)
     dimmest = np.minimum(np.minimum(red, green), blue)
