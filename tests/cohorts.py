@@ -56,5 +56,5 @@ def feature_sheet(folder, seed=0):
         for number in range(patients):
             name, sign = f"{seed}-{organ}-{number}.h5", (-1) ** number
             write_features(folder / name, made_up_bag(rng, organ, sign), "trident")
-            rows.append([name, task, "type a" if sign > 0 else "=type $b$", name, f"site {number // 2 % 3}"])
+            rows.append([name, task, "type a" if sign > 0 else "=type $b$", name[:-3], f"site {number // 2 % 3}"])
     return write_sheet(folder / f"cohort-{seed}.csv", rows)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
 
+from napari_wsi_trust.model.bound import error_bound
 from napari_wsi_trust.result.types import Status
 from napari_wsi_trust.training.calibration.outcomes import Outcome
 from napari_wsi_trust.training.calibration.ranking import auc, defined, weighted_auc
-from napari_wsi_trust.training.calibration.threshold import error_bound
 
 RESAMPLES = 1000
 RELIABILITY_BINS = 10

@@ -10,6 +10,7 @@ from napari_wsi_trust.encoder.spec import EncoderSpec
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.model import version_1
 from napari_wsi_trust.model.ladder import LadderSetting
+from napari_wsi_trust.model.patients import KnownPatients
 from napari_wsi_trust.model.task import Task
 from napari_wsi_trust.stored import Stored
 from napari_wsi_trust.wording import canonical, either
@@ -60,6 +61,8 @@ class ModelConfig(Stored):
     branch: NetworkSize
     mecformer: NetworkSize
     tasks: tuple[Task, ...] = Field(min_length=1)
+    #: None in a model of format version 1, which kept no trace of them.
+    learnt_from: KnownPatients | None = None
 
     @property
     def magnifications(self) -> int:

@@ -17,6 +17,7 @@ LOWEST_BAR = -2.0
 FALSE_FOCUS_CHANCE = 0.05
 # A focus reaches as far as tissue is this many spreads above clean.
 OUTLINE_SPREADS = 2.0
+USUAL_ERROR_RATE = 0.05
 
 
 class Supervision(StrEnum):
@@ -66,7 +67,7 @@ class Calibration(Stored):
 
     temperature: float = Field(default=1, gt=0)
     fusion_temperature: float = Field(default=1, gt=0)
-    #: None where held-out patients back no threshold. Then nothing is `supported`.
+    #: Where no lab backs it, it only tells which verdicts are clear. None if held-out cases gave none.
     least_confidence: float | None = Field(default=None, ge=0, le=1)
     #: The labs whose patients back the threshold.
     sites: tuple[str, ...] = ()
@@ -74,6 +75,10 @@ class Calibration(Stored):
     holds_at_new_sites: bool = False
     #: The kind of input that backs it.
     inputs: Supervision = Supervision.SLIDES
+    #: The share of `supported` verdicts that may be wrong.
+    error_rate: float = Field(default=USUAL_ERROR_RATE, gt=0, lt=1)
+    #: Terms whose own verdicts were too few, or too often wrong. They are never `supported`.
+    unbacked_terms: tuple[str, ...] = ()
 
 
 class Task(Stored):
@@ -111,11 +116,17 @@ class Task(Stored):
         """Return what a magnification earned, or the defaults before that is measured."""
         return self.earned[magnification] if self.earned else Earned()
 
-    def is_validated_for(self, site: str, inputs: Supervision) -> bool:
-        """Say whether the threshold holds for this kind of input from this lab."""
+    def is_validated_for(self, site: str, inputs: Supervision, term: str | None = None) -> bool:
+        """Say whether the threshold holds for this kind of input from this lab, and for the term if one is given."""
         calibration = self.calibration
+        if term in calibration.unbacked_terms:
+            return False
         is_here = calibration.holds_at_new_sites or canonical(site) in calibration.sites
         return calibration.least_confidence is not None and is_here and inputs is calibration.inputs
+
+    def calibrated(self, **changes: object) -> Self:
+        """Return the task with these fields of its calibration changed."""
+        return self.model_copy(update={"calibration": self.calibration.model_copy(update=changes)})
 
     @model_validator(mode="after")
     def _negatives_are_terms(self) -> Self:

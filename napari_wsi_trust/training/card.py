@@ -1,9 +1,11 @@
 """The model card that training writes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from napari_wsi_trust.encoder.spec import EncoderSpec
+from napari_wsi_trust.model.bound import bound_in_words, least_patients
 from napari_wsi_trust.model.config import ModelConfig
 from napari_wsi_trust.model.task import Task
 from napari_wsi_trust.result.types import Status
@@ -11,11 +13,11 @@ from napari_wsi_trust.slide.scale import magnification_label
 from napari_wsi_trust.training.calibration.cross_validation import Calibrated
 from napari_wsi_trust.training.calibration.outcomes import Outcome
 from napari_wsi_trust.training.calibration.ranking import auc
-from napari_wsi_trust.training.calibration.threshold import least_patients
+from napari_wsi_trust.training.calibration.search import LEAST_SITES_FOR_NEW_SITES
 from napari_wsi_trust.training.cohort.sample import Sample
 from napari_wsi_trust.training.options import TrainingOptions
 from napari_wsi_trust.training.recipe import RECIPE
-from napari_wsi_trust.wording import percent
+from napari_wsi_trust.wording import either, percent
 
 
 def model_card(calibrated: Calibrated, samples: Sequence[Sample], options: TrainingOptions) -> str:
@@ -38,8 +40,11 @@ def model_card(calibrated: Calibrated, samples: Sequence[Sample], options: Train
         "the cases are tiles or regions.",
         "",
     ]
-    if calibrated.not_tested:
-        lines += [f"{len(calibrated.not_tested)} more held-out case(s) got no verdict, and are not counted.", ""]
+    for (name, term), count in Counter((sample.task, sample.term) for sample in calibrated.not_tested).items():
+        lines += [
+            _as_text(f"{name}: {count} more held-out case(s) of {term} could not be analysed."),
+            "",
+        ]
     lines += ["| Task | Held out | Figures |", "|---|---|---|"]
     lines += [f"| {_as_text(task.name)} | {by} | {_figures(_own(outcomes, task))} |" for task in config.tasks]
     lines += ["", "## Recipe", "", ", ".join(f"`{name}` {value}" for name, value in vars(RECIPE).items()), ""]
@@ -49,7 +54,7 @@ def model_card(calibrated: Calibrated, samples: Sequence[Sample], options: Train
 def held_out_summary(calibrated: Calibrated, options: TrainingOptions) -> str:
     """Return what `train` prints at its end."""
     by = "sites" if options.for_new_sites else "patients"
-    lines = [f"No verdict for a held-out case: {reason}" for reason in calibrated.not_tested]
+    lines = [f"No verdict for a held-out case: {reason}" for reason in calibrated.not_tested.values()]
     for task in calibrated.model.config.tasks:
         own = _own(calibrated.outcomes, task)
         lines.append(f"{task.name}: {_promise(task, own, options)}")
@@ -83,24 +88,37 @@ def _own(outcomes: Sequence[Outcome], task: Task) -> list[Outcome]:
 
 def _promise(task: Task, outcomes: Sequence[Outcome], options: TrainingOptions) -> str:
     calibration = task.calibration
-    rate = f"{options.error_rate * 100:g}%"
-    if calibration.least_confidence is not None:
-        where = "at any lab" if calibration.holds_at_new_sites else f"from {', '.join(calibration.sites)}"
-        threshold = percent(calibration.least_confidence)
-        if not options.error_rate:
-            return f"never supported until a lab validates it. Clear from a confidence of {threshold}."
-        return (
-            f"supported from a confidence of {threshold}, with at most {rate} wrong, for {calibration.inputs} {where}."
+    if not calibration.sites:
+        clear = calibration.least_confidence
+        return f"never supported{_why_not(task, outcomes, options)}." + (
+            f" Clear from a confidence of {percent(clear)}." if clear else ""
         )
+    where = "at any lab" if calibration.holds_at_new_sites else f"from {', '.join(calibration.sites)}"
+    sentences = [
+        f"supported from a confidence of {percent(calibration.least_confidence or 1)}, "
+        f"with {bound_in_words(calibration.error_rate)}, for {calibration.inputs} {where}."
+    ]
+    if calibration.unbacked_terms:
+        sentences.append(f"Never as {either(calibration.unbacked_terms)}: too few verdicts, or too often wrong.")
+    if options.for_new_sites and not calibration.holds_at_new_sites:
+        sentences.append(f"Not at new labs, which takes {LEAST_SITES_FOR_NEW_SITES} held-out labs that back the bound.")
+    return " ".join(sentences)
+
+
+def _why_not(task: Task, outcomes: Sequence[Outcome], options: TrainingOptions) -> str:
+    rate = f"{options.error_rate * 100:g}%"
+    named = [outcome for outcome in outcomes if outcome.sample.has_named_patient]
     if not options.error_rate:
-        return "never supported, by choice."
-    if len(outcomes) < (needed := least_patients(options.error_rate)):
-        return f"never supported: {len(outcomes)} patients could be held out, and a bound of {rate} takes {needed}."
-    if missing := set(task.terms) - {outcome.sample.term for outcome in outcomes}:
-        return f"never supported: no patient with {min(missing)} could be held out."
+        return " until a lab validates it"
+    if outcomes and not named:
+        return ": the sheet names no patients. Add them, or give --one-slide-per-patient if that is so"
+    if len(named) < (needed := least_patients(options.error_rate)):
+        return f": {len(named)} patients could be held out, and a bound of {rate} takes {needed}"
+    if missing := set(task.terms) - {outcome.sample.term for outcome in named}:
+        return f": no patient with {min(missing)} could be held out"
     return (
-        f"never supported: at no confidence did its {len(outcomes)} held-out patients back a bound of {rate} wrong, "
-        "and of half the errors of always naming the commonest term."
+        f": its {len(named)} held-out patients do not back a bound of {rate} wrong, "
+        "and of half the errors of always naming the commonest term"
     )
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from napari_wsi_trust.model.ladder import LadderSetting
+from napari_wsi_trust.model.task import USUAL_ERROR_RATE
 
 ALL_BLOCKS = -1
-USUAL_ERROR_RATE = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)

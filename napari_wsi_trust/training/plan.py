@@ -11,11 +11,11 @@ from napari_wsi_trust.model.config import FeatureKind, ModelConfig, NetworkSize
 from napari_wsi_trust.model.ladder import Ladder, LadderSetting
 from napari_wsi_trust.model.task import Supervision, Task
 from napari_wsi_trust.training.cohort.cohort import terms_of
-from napari_wsi_trust.training.cohort.negatives import is_negative
+from napari_wsi_trust.training.cohort.negatives import NO_NEGATIVE, is_negative, unclear_terms
 from napari_wsi_trust.training.cohort.sample import Sample
 from napari_wsi_trust.training.options import ALL_BLOCKS, TrainingOptions
 from napari_wsi_trust.training.recipe import RECIPE
-from napari_wsi_trust.wording import canonical
+from napari_wsi_trust.wording import canonical, either
 
 
 def cohort_problems(samples: Sequence[Sample], options: TrainingOptions, *, is_whole: bool) -> Iterator[str]:
@@ -37,7 +37,7 @@ def cohort_problems(samples: Sequence[Sample], options: TrainingOptions, *, is_w
     sharp = {(sample.task, sample.term, sample.kind.is_uniform) for sample in samples if sample.is_sharp}
     coarse = {(s.task, s.term) for s in samples if (s.task, s.term, s.kind.is_uniform) not in sharp}
     for name in options.negatives:
-        if not any(canonical(name) in own for own in terms.values()):
+        if not any(canonical(name) in (*own, NO_NEGATIVE) for own in terms.values()):
             yield f"--negative {name!r} is not a term in the sheet; check its spelling."
     for name, _ in options.caveats:
         if canonical(name) not in terms:
@@ -47,6 +47,11 @@ def cohort_problems(samples: Sequence[Sample], options: TrainingOptions, *, is_w
             yield f"The task {task} has {len(own)} term(s); give it at least two."
         elif all(is_negative(term, options.negatives) for term in own):
             yield f"The terms {', '.join(own)} are all negative; give that task a finding too."
+        elif unclear := unclear_terms(own, options.negatives):
+            yield (
+                f"In {task}, does {either([repr(term) for term in unclear])} mean that nothing was found? "
+                f"Name each term that does with --negative TERM, or give --negative {NO_NEGATIVE} if none does."
+            )
         yield from (
             f"{task}: {term} has only coarse images; add finer ones or change --ladder."
             for term in own

@@ -40,8 +40,8 @@ class Case:
 
     @property
     def is_validated(self) -> bool:
-        """Whether the task's threshold holds for this input, at this lab."""
-        return self.task.is_validated_for(self.site, self.measured.inputs)
+        """Whether the task's threshold holds for this input and term, at this lab."""
+        return self.task.is_validated_for(self.site, self.measured.inputs, self.opinion.term)
 
     @property
     def is_unlike_training(self) -> bool:
@@ -192,9 +192,14 @@ RULES = (
         NOT_VALIDATED,
         Weight.LASTING,
         lambda case: not case.is_validated,
-        lambda case: f"The {case.task.name} task is not validated for {case.measured.inputs} from {case.site}.",
+        lambda case: (
+            f"The term {case.opinion.term} is not validated: its verdicts were too few, or too often wrong."
+            if case.task.is_validated_for(case.site, case.measured.inputs)
+            else f"The {case.task.name} task is not validated for {case.measured.inputs} from {case.site}."
+        ),
     ),
 )
+LIFTED_BY_VALIDATION = frozenset({"experimental_task", NOT_VALIDATED})
 
 
 @dataclass(frozen=True)

@@ -126,18 +126,16 @@ def test_workers_do_all_the_embedding_of_training(on_cluster, tmp_path, monkeypa
             rows.append([write_tiff(tmp_path / f"{term} {width}.tiff", layer(width, 100), mpp=1), "skin", term])
     command = ["train", str(write_sheet(tmp_path / "cohort.csv", rows)), "--steps", "10", "--calibration-folds", "2"]
     monkeypatch.setattr(Encoder, "embed", lambda *_: pytest.fail("This machine embedded a field."))
-    assert main([*command, "--out", str(tmp_path / "model"), *on_cluster]) == 0
+    assert main([*command, "--negative=none", "--out", str(tmp_path / "model"), *on_cluster]) == 0
     assert load_model(tmp_path / "model").config.tasks[0].terms == ("dermis", "epidermis")
 
 
 def test_workers_embed_the_mosaics_of_training(on_cluster, tmp_path, monkeypatch):
     sheet = write_sheet(tmp_path / "cohort.csv", [HEADER, *tile_rows(tmp_path)[::6]])
+    options = ["--negative=normal", "--mosaics", "4", "--steps", "10"]
     sizes, embed = [], Encoder.embed
     monkeypatch.setattr(Encoder, "embed", lambda *call: sizes.append(len(call[1])) or embed(*call))
-    assert (
-        main(["train", str(sheet), "--out", str(tmp_path / "model"), "--mosaics", "4", "--steps", "10", *on_cluster])
-        == 0
-    )
+    assert main(["train", str(sheet), "--out", str(tmp_path / "model"), *options, *on_cluster]) == 0
     assert sizes == [1] * 4  # Only the two tiles, at each scale, as calibration analyses them.
 
 

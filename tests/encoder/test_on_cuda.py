@@ -68,7 +68,7 @@ def test_a_model_fine_tuned_on_the_card_answers_alike_on_the_cpu(tmp_path):
         Image.fromarray(layer(1100, 224)).save(tmp_path / f"{term}.png")
         rows.append([f"{term}.png", "skin", term, term, "0.7"])
     sheet = write_sheet(tmp_path / "cohort.csv", rows)
-    options = ["--device", "cuda", "--steps", "20", "--finetune", "1", "--calibration-folds", "2"]
+    options = ["--negative=none", "--device", "cuda", "--steps", "20", "--finetune", "1", "--calibration-folds", "2"]
     assert main(["train", str(sheet), "--out", str(tmp_path / "model"), *options]) == 0
     on_card, on_cpu = (
         analyze(tmp_path / "dermis.png", model=tmp_path / "model", mpp=0.7, device=device) for device in ("cuda", "cpu")

@@ -6,9 +6,9 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from napari_wsi_trust.evaluation.metrics import task_metrics
+from napari_wsi_trust.model.bound import error_bound, least_patients
 from napari_wsi_trust.result.types import Status
 from napari_wsi_trust.training.calibration.outcomes import Outcome
-from napari_wsi_trust.training.calibration.threshold import error_bound, least_patients
 from napari_wsi_trust.training.cohort.sample import Sample
 
 

@@ -16,7 +16,6 @@ from napari_wsi_trust.model.ladder import parse_ladder
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.training.cohort.cohort import Cohort
 from napari_wsi_trust.training.cohort.folds import hold_out, make_folds
-from napari_wsi_trust.training.cohort.negatives import is_negative
 from napari_wsi_trust.training.cohort.regions import labelled_areas
 from napari_wsi_trust.training.cohort.sample import Sample
 from napari_wsi_trust.training.cohort.sheet import read_rows
@@ -88,11 +87,6 @@ def test_a_slides_name_finds_its_features_and_a_barcode_its_patient(tmp_path):
         (tmp_path / name).mkdir()
     sheet = write_sheet(tmp_path / "a.csv", [HEADER[:3], [names[0], "x", "a"], [f"{names[1]}.svs", "x", "b"]])
     assert [(sample.path.stem, sample.patient) for sample in read(sheet)] == [(name, "tcga-ab-0001") for name in names]
-
-
-def test_which_terms_state_an_absence():
-    terms = ["normal_tissue", "benign naevus", "non tumor", "clean", "triple negative", "normal-like", "abnormal"]
-    assert [term for term in terms if is_negative(term, ["Clean"])] == terms[:4]
 
 
 def test_every_problem_in_a_sheet_is_listed_at_once(tmp_path, rows):

@@ -20,7 +20,7 @@ from napari_wsi_trust.model.folder import load_model
 from napari_wsi_trust.result.store import load_result
 from napari_wsi_trust.training.trainer import Trainer
 
-QUICK = ["--steps", "60", "--calibration-folds", "2"]
+QUICK = ["--steps", "60", "--calibration-folds", "2", "--negative=none"]
 
 
 @pytest.fixture(scope="module")
@@ -196,7 +196,10 @@ def test_cross_validation_never_fits_or_calibrates_on_a_test_case(sheet, tmp_pat
 
     monkeypatch.setattr(evaluate, "fit_and_calibrate", note_used)
     monkeypatch.setattr(evaluate.Evaluation, "add", check_tested)
-    assert main(["evaluate", str(sheet), "--folds", "3", "--by", by, "--steps", "10", "--out", str(tmp_path)]) == 0
+    assert (
+        main(["evaluate", str(sheet), "--folds", "3", "--by", by, "--steps", "10", QUICK[-1], "--out", str(tmp_path)])
+        == 0
+    )
     assert [task["cases"] for task in json.loads((tmp_path / "metrics.json").read_bytes())["tasks"].values()] == [
         16,
         120,

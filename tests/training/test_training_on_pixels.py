@@ -21,7 +21,8 @@ LAYERS = {"dermis": dermis, "epidermis": epidermis}
 
 def train(sheet, name, *options):
     out = sheet.parent / name
-    assert main(["train", str(sheet), "--out", str(out), "--device", "cpu", "--calibration-folds", "2", *options]) == 0
+    usual = ["--negative=none", "--device", "cpu", "--calibration-folds", "2"]
+    assert main(["train", str(sheet), "--out", str(out), *usual, *options]) == 0
     return out
 
 
@@ -149,7 +150,7 @@ def test_every_slide_without_tissue_is_listed(tmp_path, capsys):
     sheet = slide_sheet(tmp_path)
     for term in LAYERS:
         write_tiff(tmp_path / f"{term}.tiff", np.full((224, 1100, 3), GLASS, np.uint8), mpp=1)
-    assert main(["train", str(sheet), "--out", str(tmp_path / "model")]) == 1
+    assert main(["train", str(sheet), "--out", str(tmp_path / "model"), "--negative=none"]) == 1
     assert capsys.readouterr().err.count("No tissue was found") == 2
 
 

@@ -1,0 +1,120 @@
+"""The search for a threshold, by fixed-sequence testing. docs/developers/calibration.md says why its bound holds."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from napari_wsi_trust.model.bound import BOUND_CONFIDENCE, error_bound, least_patients
+from napari_wsi_trust.verdict.rules import USUAL_LEAST_CONFIDENCE
+
+# Below this another term may be likelier.
+LOWEST_THRESHOLD = 0.5
+# One term's own verdicts must back this many times the task's rate. At 5% that takes 22 of them.
+TERM_ALLOWANCE = 2
+# The search starts as low as it can while it should still pass this often.
+STARTING_POWER = 0.9
+LEAST_SITES_FOR_NEW_SITES = 10
+CLEAR_STEP = 0.02
+
+
+class Call(NamedTuple):
+    """One patient's verdict, which would be `supported` if the threshold held."""
+
+    term: str
+    confidence: float
+    is_wrong: bool
+    site: str = ""
+
+
+class Backing(NamedTuple):
+    """A threshold, and the calls that back it. Only their terms are `supported`."""
+
+    threshold: float
+    calls: list[Call]
+
+
+#: The calls at a threshold. They are asked for anew, as a higher one makes an analysis look further.
+CallsAt = Callable[[float], list[Call]]
+Bound = Callable[[Sequence[Call]], float]
+
+
+def bound_by_patients(calls: Sequence[Call]) -> float:
+    """Return the bound on the share of wrong calls, for further patients of the same labs."""
+    return error_bound(sum(call.is_wrong for call in calls), len(calls))
+
+
+def bound_by_sites(calls: Sequence[Call]) -> float:
+    """Return the bound for a further lab: Student's, on the mean of the labs' own shares of wrong calls."""
+    shares = [np.mean([call.is_wrong for call in own]) for own in grouped(calls, "site").values()]
+    if len(shares) < LEAST_SITES_FOR_NEW_SITES:
+        return 1.0
+    margin = stats.t.ppf(BOUND_CONFIDENCE, len(shares) - 1) * stats.sem(shares)
+    return max(float(np.mean(shares) + margin), bound_by_patients(calls))
+
+
+def backed_threshold(calls_at: CallsAt, error_rate: float, bound: Bound = bound_by_patients) -> Backing | None:
+    """Return the threshold that supports most, with at most `error_rate` wrong at 90% confidence, if any does.
+
+    Thresholds are tested from high to low in an order that is fixed before any call is marked, and the first failure
+    ends the search. Only the first bad threshold can then pass by luck, however many are tried.
+    """
+    best = None
+    for threshold in _sequence([call.confidence for call in calls_at(LOWEST_THRESHOLD)], error_rate):
+        calls = calls_at(threshold)
+        if bound(calls) > error_rate:
+            break
+        by_term = grouped(calls, "term").values()
+        backed = [call for own in by_term if bound_by_patients(own) <= TERM_ALLOWANCE * error_rate for call in own]
+        if bound(backed) <= error_rate and (best is None or len(backed) >= len(best.calls)):
+            best = Backing(threshold, backed)
+    return best
+
+
+def clear_threshold(calls_at: CallsAt, error_rate: float) -> float | None:
+    """Return the lowest threshold at which these calls were wrong no more often than `error_rate`.
+
+    It has no bound and promises nothing: it only tells a clear verdict from one that is not confident.
+    """
+    lowest = _lowest([call.confidence for call in calls_at(LOWEST_THRESHOLD)])
+    for threshold in np.arange(lowest, 1, CLEAR_STEP).tolist():
+        calls = calls_at(threshold)
+        if len(calls) < least_patients(TERM_ALLOWANCE * error_rate):
+            break
+        if sum(call.is_wrong for call in calls) <= error_rate * len(calls):
+            return float(threshold)
+    return None
+
+
+def grouped(calls: Iterable[Call], by: str) -> dict[str, list[Call]]:
+    """Return the calls by their term or site."""
+    groups = defaultdict(list)
+    for call in calls:
+        groups[getattr(call, by)].append(call)
+    return groups
+
+
+def _sequence(confidences: Sequence[float], error_rate: float) -> list[float]:
+    """Return the thresholds to test: each just lets in enough calls to afford one more wrong one.
+
+    A start among few calls would fail on one unlucky error, and one among doubtful calls on many. So it is chosen by
+    the errors that the confidences themselves foretell.
+    """
+    falling = np.sort(confidences)[::-1]
+    needed = (least_patients(error_rate, wrong) for wrong in itertools.count())
+    counts = list(itertools.takewhile(lambda count: count <= len(falling), needed))
+    if not counts:
+        return []
+    thresholds = [*falling[np.array(counts) - 1].tolist(), _lowest(confidences)]
+    foretold = np.cumsum(1 - falling)[np.array([*counts, len(falling)]) - 1]
+    power = stats.poisson.cdf([*range(len(counts)), len(counts) - 1], foretold)
+    start = np.flatnonzero(power >= min(STARTING_POWER, power.max()))[-1]
+    return thresholds[start:]
+
+
+def _lowest(confidences: Sequence[float]) -> float:
+    """Patients who were all easy are no reason to ask more than the usual confidence of the next."""
+    return min([USUAL_LEAST_CONFIDENCE, *confidences])
