@@ -23,7 +23,7 @@ DEFAULT_TILE_MPP = 1.0
 TILE_MPP_RANGE = (0.1, 16.0)
 # None is pink or purple. There is one for each number key.
 COLOURS: tuple[Rgb, ...] = (
-    (0, 200, 60),
+    (0, 255, 60),
     (255, 214, 0),
     (0, 190, 255),
     (255, 110, 0),

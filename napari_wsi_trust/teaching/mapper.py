@@ -22,7 +22,7 @@ from napari_wsi_trust.teaching.tokens import COARSE, FINE, ZOOM, SlideTokens
 
 Plane = NDArray[np.float32]
 
-# In tokens. Strangeness is noisier than the scores, and one odd token is no reason for doubt.
+# In fine tokens. Strangeness is noisier than the scores, and one odd token is no reason for doubt.
 SCORE_BLUR = 0.5
 STRANGENESS_BLUR = 1.2
 # A token's evidence fades between these multiples of the usual distance to a stroke.
@@ -55,7 +55,7 @@ class Mapper:
         self._classifier: Classifier | None = None
         self._classes = np.full(fine.square_grid.shape, NO_CLASS, np.int8)
         tissue = (255 * fine.square_tissue).round().astype(np.uint8)
-        self.map = TissueMap(fine.square_grid, (), np.zeros((0, *tissue.shape), np.uint8), tissue)
+        self.map = TissueMap.empty(fine.square_grid, (), tissue)
 
     def use(self, classifier: Classifier | None) -> None:
         """Start again with another classifier. With the same classes, the old map stays until it is replaced."""
@@ -66,8 +66,7 @@ class Mapper:
         if names != self.map.names:
             self._scores = [np.zeros((len(names), *each.square_grid.shape), np.float16) for each in self._sources]
             self._classes[:] = NO_CLASS
-            support = np.zeros((len(names), *self._classes.shape), np.uint8)
-            self.map = TissueMap(self.map.grid, names, support, self.map.tissue)
+            self.map = TissueMap.empty(self.map.grid, names, self.map.tissue)
 
     @property
     def done_share(self) -> float:
@@ -206,8 +205,10 @@ class Mapper:
         is_scored = self._is_scored[magnification][tiles]
         weight = source.square_tissue[window] * is_scored
         *scores, strangeness = self._scores[magnification][:, *window].astype(np.float32)
-        fading = (_blurred([strangeness], weight, STRANGENESS_BLUR) - np.log(FAMILIAR)) / np.log(UNFAMILIAR / FAMILIAR)
-        logs = GAIN * (1 - fading).clip(0, 1) * _blurred(scores, weight, SCORE_BLUR).clip(0, 1)
+        reach = ZOOM if magnification == FINE else 0
+        strangeness = _blurred([strangeness], weight, STRANGENESS_BLUR, reach)
+        fading = (strangeness - np.log(FAMILIAR)) / np.log(UNFAMILIAR / FAMILIAR)
+        logs = GAIN * (1 - fading).clip(0, 1) * _blurred(scores, weight, SCORE_BLUR, reach // 2).clip(0, 1)
         return torch.from_numpy(logs).float(), is_scored
 
 
@@ -230,8 +231,8 @@ def _window(corners: NDArray[np.integer]) -> Window:
     return slice(top, bottom), slice(left, right)
 
 
-def _blurred(planes: Sequence[Plane], weight: Plane, sigma: float) -> Plane:
+def _blurred(planes: Sequence[Plane], weight: Plane, sigma: float, reach: int) -> Plane:
     """A weighted mean of the neighbours, so that glass dilutes nothing."""
     stacked = np.array([weight, *(plane * weight for plane in planes)])
-    blurred = ndimage.gaussian_filter(stacked, sigma, mode="constant", radius=min(round(4 * sigma), ZOOM), axes=(1, 2))
+    blurred = ndimage.gaussian_filter(stacked, sigma, mode="constant", radius=reach, axes=(1, 2))
     return np.asarray(blurred[1:] / np.maximum(blurred[0], 1e-9))

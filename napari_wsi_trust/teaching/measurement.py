@@ -11,7 +11,7 @@ from napari_wsi_trust.result.maps import UNCLEAR, Rgb
 from napari_wsi_trust.teaching.lesson import Lesson
 
 CAVEAT = "These are areas, not counts of cells, by a classifier that is not validated."
-UNCLEAR_COLOUR: Rgb = (90, 90, 90)
+UNCLEAR_COLOUR: Rgb = (40, 40, 40)
 
 
 @dataclass(frozen=True, kw_only=True)

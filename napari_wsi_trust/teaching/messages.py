@@ -1,13 +1,15 @@
 """What the Teach dock and its worker process send each other."""
 
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from napari_wsi_trust.slide.geometry import Box
+from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.teaching.lesson import Lesson, Stroke, TaughtSlide
 from napari_wsi_trust.teaching.measurement import Measurement
 from napari_wsi_trust.teaching.tissue_map import TissueMap, Window
@@ -26,6 +28,7 @@ class Teach:
     #: The one on screen.
     slide: TaughtSlide | None
     device: str
+    view: Box
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,25 @@ class Learnt:
 
 
 @dataclass(frozen=True)
+class NewMap:
+    """An empty map. A large slide's would hold up the window if it were sent as it is."""
+
+    grid: Grid
+    names: tuple[str, ...]
+    packed_tissue: bytes
+
+    @classmethod
+    def like(cls, tissue_map: TissueMap) -> Self:
+        """Return the message for a map with the same tissue and classes."""
+        return cls(tissue_map.grid, tissue_map.names, zlib.compress(tissue_map.tissue.tobytes(), 1))
+
+    def unpacked(self) -> TissueMap:
+        """Return the map."""
+        tissue = np.frombuffer(zlib.decompress(self.packed_tissue), np.uint8).reshape(self.grid.shape)
+        return TissueMap.empty(self.grid, self.names, tissue)
+
+
+@dataclass(frozen=True)
 class Mapped:
     """The parts of the map that one step changed."""
 
@@ -113,8 +135,7 @@ class Found:
     places: list[Box]
 
 
-#: A TissueMap is a new, empty one.
-Content = Said | Learnt | TissueMap | Mapped | Areas | Found | Measurement
+Content = Said | Learnt | NewMap | Mapped | Areas | Found | Measurement
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from napari_wsi_trust.teaching.tokens import FINE, ZOOM
 # Places are this many tokens wide: about the size of a stroke.
 PLACE_TOKENS = ZOOM
 CANDIDATES = 64
-# How much a place counts for looking like no stroke, beside 1 for one that is torn between two classes.
-UNCLEAR_DOUBT = 1.0
+# Grey levels from the glass, at which tissue counts in full.
+SOLID_CONTRAST = 40
 SIMILAR_PLACES = 12
 
 
@@ -30,7 +30,7 @@ def next_place(mapper: Mapper, avoided: Sequence[shapely.Geometry]) -> Box:
     Doubt alone would lead to folds and specks, from which nothing else can be learnt.
     """
     grid = mapper.map.grid
-    doubt = _doubt(mapper.map.support) * (mapper.map.tissue / np.float32(255))
+    doubt = _doubt(mapper.map.support) * (mapper.map.tissue / np.float32(255)) * _substance(mapper)
     for area in avoided:
         doubt.ravel()[squares_in(area.buffer(PLACE_TOKENS * grid.step_px), grid)[0]] = 0
     doubt = ndimage.uniform_filter(doubt, PLACE_TOKENS + 1, mode="constant")
@@ -83,13 +83,25 @@ def similar_places(mapper: Mapper, x: float, y: float) -> list[Box]:
 
 
 def _doubt(support: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """The runner-up's support over the winner's, or else how unclear the token is."""
+    """The runner-up's support over the winner's, and 1 where the token is unclear."""
     first = second = np.zeros_like(support[0])
     for plane in support[:-1]:
         second = np.maximum(second, np.minimum(first, plane))
         first = np.maximum(first, plane)
     torn = second / np.maximum(first, 1).astype(np.float32)
-    return np.where(support[-1] > first, np.float32(UNCLEAR_DOUBT), torn)
+    return np.where(support[-1] > first, np.float32(1), torn)
+
+
+def _substance(mapper: Mapper) -> NDArray[np.float32]:
+    """How far each token stands out from the glass, up to 1. The mask counts gaps as tissue, and they teach little."""
+    mask = mapper.tokens.tiling.mask
+    grid = mapper.map.grid
+    green = mask.thumbnail[..., 1].astype(np.float32)
+    contrast = np.abs(green - (255 if mask.mask.all() else np.median(green[~mask.mask])))
+    rows = (np.arange(grid.rows) + 0.5) * grid.step_px / mask.box.height * contrast.shape[0]
+    cols = (np.arange(grid.cols) + 0.5) * grid.step_px / mask.box.width * contrast.shape[1]
+    substance = (contrast / SOLID_CONTRAST).clip(0.1, 1)
+    return np.asarray(substance.take(rows.astype(int), 0, mode="clip").take(cols.astype(int), 1, mode="clip"))
 
 
 def _local_means(mapper: Mapper, tiles: Sequence[int], features: Tensor) -> Tensor:

@@ -46,7 +46,11 @@ class Teacher:
         """`kept` is a file that `keep_examples` wrote. It is passed over if it is for another encoder or scale."""
         self.encoder = encoder
         self.tile_mpp = tile_mpp
-        self._prefix = digest_of(encoder.spec.model_dump_json(), float(tile_mpp))[:16]
+        spec = encoder.spec
+        # It is stored, so it rests only on what decides the tokens.
+        self._prefix = digest_of(spec.revision, spec.first_blocks, spec.field_px, spec.mean, spec.std, float(tile_mpp))[
+            :16
+        ]
         self._stored = (read_tensors(kept) if kept else None) or {}
         own = {name.partition(".")[2]: each for name, each in self._stored.items() if name.startswith(self._prefix)}
         has_space = {"projection", "places"} <= set(own)
@@ -61,6 +65,13 @@ class Teacher:
     def open(self, path: Path, mpp: float | None) -> SlideTokens:
         """Open a slide's tokens. The caller closes them."""
         return SlideTokens(path, mpp, self.encoder, self.space, self.tile_mpp)
+
+    def open_again(self, slide: TaughtSlide) -> SlideTokens:
+        """Open the tokens of the very slide that was painted."""
+        if not (slide.path and slide.path.exists() and quick_fingerprint(slide.path) == slide.fingerprint):
+            name = slide.path.name if slide.path else "One of the classifier's slides"
+            raise TrustError(f"{name} has moved or changed, so strokes on it are left out; open it again.")
+        return self.open(slide.path, slide.mpp)
 
     def learn(self, lesson: Lesson, opened: Mapping[str, SlideTokens] | None = None) -> Outcome:
         """Fit a classifier. `opened` has the slides that are open already, by fingerprint."""
@@ -118,10 +129,7 @@ class Teacher:
         new = {key: stroke for stroke in slide.strokes if (key := _key(slide, stroke)) not in self._examples}
         with ExitStack() as stack:
             if new and tokens is None:
-                if not (slide.path and slide.path.exists() and quick_fingerprint(slide.path) == slide.fingerprint):
-                    name = slide.path.name if slide.path else "one of the classifier's slides"
-                    raise TrustError(f"The strokes on {name} are left out until that slide is opened again.")
-                tokens = stack.enter_context(closing(self.open(slide.path, slide.mpp)))
+                tokens = stack.enter_context(closing(self.open_again(slide)))
             for key, stroke in new.items():
                 assert tokens
                 self._examples[key] = examples_under(stroke.area, tokens)

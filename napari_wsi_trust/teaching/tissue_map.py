@@ -1,6 +1,7 @@
 """A slide's map of taught classes, as the window and the exports read it. Needs no torch."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,11 @@ class TissueMap:
     support: NDArray[np.uint8]
     #: [rows, cols]: each token's share of tissue, out of 255.
     tissue: NDArray[np.uint8]
+
+    @classmethod
+    def empty(cls, grid: Grid, names: tuple[str, ...], tissue: NDArray[np.uint8]) -> Self:
+        """Return a map of which nothing has been mapped yet."""
+        return cls(grid, names, np.zeros((len(names), *grid.shape), np.uint8), tissue)
 
     def classes_in(self, box: Box, width_px: int, height_px: int) -> NDArray[np.int8]:
         """Return each pixel's index in `names`, or NO_CLASS, for a box within the grid."""

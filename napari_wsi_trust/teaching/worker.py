@@ -55,10 +55,13 @@ class Session:
 
     def take(self, orders: list[messages.Order]) -> None:
         """Carry out the orders, but for lessons that a later one replaces."""
-        for order, following in zip(orders, [*orders[1:], None], strict=False):
+        is_asked = any(isinstance(order, messages.Question) for order in orders)
+        lessons = [order for order in orders if isinstance(order, messages.Teach)]
+        for order in orders:
             with self._reporting():
                 match order:
-                    case messages.Teach() if not isinstance(following, messages.Teach):
+                    case messages.Teach() if is_asked or order is lessons[-1]:
+                        self._view = order.view
                         self._learn(order)
                     case messages.Look(view):
                         self._view = view
@@ -81,10 +84,10 @@ class Session:
             with self._reporting():
                 windows = next(steps, None)
                 supports = [(window, mapper.map.support[:, *window]) for window in windows or ()]
-                self._reply(messages.Mapped(supports, mapper.done_share))
-                if windows is None or mapper.done_share == 1 or time.monotonic() >= self._areas_due_s:
+                if mapper.done_share == 1 or time.monotonic() >= self._areas_due_s:
                     self._send_areas()
-                self._steps = None if windows is None else steps
+                self._reply(messages.Mapped(supports, mapper.done_share))
+                self._steps = None if mapper.done_share == 1 or windows is None else steps
             self._keep_examples()
         return self._steps is not None
 
@@ -103,11 +106,11 @@ class Session:
             return
         problems = []
         slide = order.slide
-        if slide and slide.path and self._mapper is None:
+        if slide and self._mapper is None:
             self._reply(messages.Said("Finding the tissue…"))
             self._offered = []
             try:
-                self._mapper = Mapper(self._teacher.open(slide.path, slide.mpp))
+                self._mapper = Mapper(self._teacher.open_again(slide))
             except (TrustError, OSError) as error:
                 problems.append(explain(error))
         mapper = self._mapper
@@ -120,7 +123,7 @@ class Session:
             old_map = mapper.map
             mapper.use(outcome.classifier)
             if mapper.map is not old_map:
-                self._reply(mapper.map)
+                self._reply(messages.NewMap.like(mapper.map))
 
     def _new_teacher(self, order: messages.Teach) -> Teacher | None:
         """None if that might need a download, for which only a stroke gives leave."""
