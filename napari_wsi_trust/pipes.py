@@ -1,5 +1,6 @@
 """A worker process's end of the pipes to the window."""
 
+import importlib
 import os
 import pickle
 import queue
@@ -33,10 +34,9 @@ def take_output() -> Callable[[object], None]:
 
 
 def listen(orders: queue.SimpleQueue[Any]) -> None:
-    """Queue the messages from standard input, and end the process when that closes.
-
-    Import first: on Windows, loading a library can hang while another thread waits on standard input.
-    """
+    """Queue the messages from standard input, and end the process when that closes. Import all else first."""
+    if sys.platform == "win32":  # There, loading a library can hang while another thread waits on standard input.
+        importlib.import_module("napari_wsi_trust.encoder.timm_format")
 
     def read() -> None:
         pipe = sys.stdin.buffer

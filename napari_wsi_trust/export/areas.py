@@ -20,4 +20,5 @@ def with_areas(contents: Contents, measurement: Measurement) -> Contents:
         for name, outline in measurement.outlines.items()
         if not outline.is_empty
     )
-    return replace(contents, areas=TaughtAreas(measurement.classifier, measurement.areas_mm2, outlines))
+    areas = TaughtAreas(measurement.classifier, measurement.areas_mm2, outlines, measurement.notes)
+    return replace(contents, areas=areas)

@@ -34,6 +34,8 @@ class ReadTile(NamedTuple):
     sharpness: float
     other_stain_share: float
     is_damaged: bool
+    #: From the describer, if there is one.
+    texture: NDArray[np.float32] | None
 
 
 class Describer(Protocol):
@@ -43,8 +45,11 @@ class Describer(Protocol):
     def key(self) -> str:
         """Return all that decides the outcome."""
 
-    def describe(self, squares: Tensor, pixels: Tensor) -> Tensor:
-        """Return [tiles, squares, features], given the encoder's own and the pixels [tiles, y, x, RGB]."""
+    def texture(self, pixels: Pixels) -> NDArray[np.float32]:
+        """Return what it needs of a tile's pixels. This runs on the threads that read."""
+
+    def describe(self, squares: Tensor, textures: Tensor) -> Tensor:
+        """Return [tiles, squares, features], given the encoder's own."""
 
 
 class TileSource:
@@ -121,10 +126,10 @@ class TileSource:
         stored = self._store.get(keys.values())
         found = self._damaged | {tile: stored[key] for tile, key in keys.items() if key in stored}
         if read := self._read_all([tile for tile in keys if tile not in found]):
-            pixels, token_tissue = _stacked(read)
-            embedding = self.encoder.embed(pixels, token_tissue, self.squares_per_side)
+            embedding = self.encoder.embed(*_stacked(read), self.squares_per_side)
             if self._describer:
-                embedding = embedding._replace(squares=self._describer.describe(embedding.squares, pixels))
+                textures = torch.from_numpy(np.array([each.texture for each in read.values()]))
+                embedding = embedding._replace(squares=self._describer.describe(embedding.squares, textures))
             for (tile, each), squares, reach in zip(read.items(), *embedding, strict=True):
                 found[tile] = EmbeddedTile(squares, reach, each.sharpness, each.other_stain_share)
             self._damaged |= {tile: found[tile] for tile, each in read.items() if each.is_damaged}
@@ -172,9 +177,9 @@ class TileSource:
             return None
         tokens = self.encoder.spec.tokens_per_side
         token_grid = Grid(box.x, box.y, box.width / tokens, tokens, tokens)
-        return ReadTile(
-            pixels, self._mask.shares(token_grid), sharpness(pixels), other_stain_share(pixels), bool(damage)
-        )
+        texture = self._describer.texture(pixels) if self._describer else None
+        quality = sharpness(pixels), other_stain_share(pixels)
+        return ReadTile(pixels, self._mask.shares(token_grid), *quality, bool(damage), texture)
 
 
 def _stacked(read: dict[int, ReadTile]) -> tuple[Tensor, Tensor]:

@@ -93,7 +93,7 @@ class Tiling:
             return 0.0
         pixel_um = self.mpp * self.mask.box.width / self.mask.mask.shape[1]
         # Distances run between the centres of pixels, and the edge lies half a pixel nearer.
-        return float(2 * ndimage.distance_transform_edt(np.pad(self.mask.under_ink, 1)).max() - 1) * pixel_um
+        return float((2 * ndimage.distance_transform_edt(np.pad(self.mask.under_ink, 1)).max() - 1) * pixel_um)
 
     def token_sources(self, describer: Describer) -> list[TileSource]:
         """Return the same tiles as `sources`, with a square for each of the encoder's tokens."""

@@ -95,12 +95,12 @@ class Lesson(Stored):
     """All that decides a classifier. Every change gives a new lesson, which is how undo works."""
 
     format_version: int = FORMAT_VERSION
-    classes: tuple[TissueClass, ...] = Field((), max_length=len(COLOURS))
+    classes: tuple[TissueClass, ...] = Field(default=(), max_length=len(COLOURS))
     slides: tuple[TaughtSlide, ...] = ()
     #: What the user named, until a saved classifier pins it.
     encoder: EncoderSpec | str = DINOV2_MIDDLE.name
     #: The finer of the two magnifications, in µm/px.
-    tile_mpp: float = Field(DEFAULT_TILE_MPP, ge=TILE_MPP_RANGE[0], le=TILE_MPP_RANGE[1])
+    tile_mpp: float = Field(default=DEFAULT_TILE_MPP, ge=TILE_MPP_RANGE[0], le=TILE_MPP_RANGE[1])
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

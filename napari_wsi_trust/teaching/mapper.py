@@ -214,7 +214,7 @@ class Mapper:
 
 def _wanted_tiles(source: TileSource, within: shapely.Geometry | None) -> NDArray[np.bool_]:
     """Those with tissue, as far as blurring could carry their scores into the area."""
-    wanted = source.tile_tissue > 0
+    wanted: NDArray[np.bool_] = source.tile_tissue > 0
     if within:
         boxes = [shapely.Polygon(source.grid.box(tile).corners()) for tile in np.flatnonzero(wanted).tolist()]
         shapely.prepare(within)

@@ -62,7 +62,7 @@ def similar_places(mapper: Mapper, x: float, y: float) -> list[Box]:
     wanted = weights @ features.float() / weights.sum()
     source = mapper.tokens.sources[FINE]
     ready = np.flatnonzero(mapper.is_ready[FINE]).tolist()
-    found = []
+    found: list[tuple[float, int, int]] = []
     for start in range(0, len(ready), SCORED_AT_ONCE):
         tiles, features = mapper.tokens.features(FINE, ready[start : start + SCORED_AT_ONCE])
         if tiles:

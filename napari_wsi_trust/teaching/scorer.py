@@ -74,7 +74,7 @@ class Scorer:
         nearest = torch.stack([each.amin(-1) for each in distances], dim=-1) / self.usual_distances
         scores = _parts(rows)[0] @ self.token_weights + _similarity(distances[1]) @ self.texture_weights + self.bias
         strangeness = nearest.clamp_min(1).log().mean(-1, keepdim=True)
-        return torch.cat([scores, strangeness], dim=-1).unflatten(0, features.shape[:-1])
+        return torch.cat([scores, strangeness], dim=-1).reshape(*features.shape[:-1], -1)
 
 
 def _pooled(strokes: Sequence[Examples], generator: torch.Generator) -> Examples:

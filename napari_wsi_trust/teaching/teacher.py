@@ -17,6 +17,7 @@ from napari_wsi_trust.files import atomic
 from napari_wsi_trust.model.digest import WEIGHTS_FILE
 from napari_wsi_trust.model.folder import require_free
 from napari_wsi_trust.slide.identity import digest_of, quick_fingerprint
+from napari_wsi_trust.slide.parts import slide_exists
 from napari_wsi_trust.teaching.classifier import Classifier
 from napari_wsi_trust.teaching.examples import Examples, examples_under
 from napari_wsi_trust.teaching.folders import CLASSIFIER_FILE, EXAMPLES_FILE, write_lesson
@@ -68,7 +69,7 @@ class Teacher:
 
     def open_again(self, slide: TaughtSlide) -> SlideTokens:
         """Open the tokens of the very slide that was painted."""
-        if not (slide.path and slide.path.exists() and quick_fingerprint(slide.path) == slide.fingerprint):
+        if not (slide.path and slide_exists(slide.path) and quick_fingerprint(slide.path) == slide.fingerprint):
             name = slide.path.name if slide.path else "One of the classifier's slides"
             raise TrustError(f"{name} has moved or changed, so strokes on it are left out; open it again.")
         return self.open(slide.path, slide.mpp)

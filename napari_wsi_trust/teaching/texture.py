@@ -30,10 +30,10 @@ def texture(pixels: Pixels, tokens_per_side: int) -> Plane:
     averaging = np.eye(tokens_per_side, dtype=np.float32).repeat(token_px, axis=1) / token_px
 
     def mean(plane: Plane) -> Plane:
-        return averaging @ plane @ averaging.T
+        return np.asarray(averaging @ plane @ averaging.T, np.float32)
 
     def deviation(plane: Plane) -> Plane:
-        return np.sqrt(np.maximum(mean(plane * plane) - mean(plane) ** 2, 0))
+        return np.asarray(np.sqrt(np.maximum(mean(plane * plane) - mean(plane) ** 2, 0)))
 
     density = red + green + blue + FAINTEST_DENSITY
     stain = mean(density)
@@ -52,11 +52,11 @@ def texture(pixels: Pixels, tokens_per_side: int) -> Plane:
         numbers.append(mean(detail * detail * detail) / (mean(detail * detail) + 1e-5) ** 1.5)
         red = smoother_red
         green = smoother_green
-    return np.stack(numbers, axis=-1).reshape(-1, TEXTURE_WIDTH) / SPREADS / TEXTURE_WIDTH**0.5
+    return np.asarray(np.stack(numbers, axis=-1).reshape(-1, TEXTURE_WIDTH) / SPREADS / TEXTURE_WIDTH**0.5)
 
 
 def _blurred(plane: Plane, step: int) -> Plane:
     """A binomial filter whose three taps are `step` pixels apart."""
     padded = np.pad(plane, step, mode="reflect")
     rows = padded[: -2 * step] + padded[2 * step :] + 2 * padded[step:-step]
-    return (rows[:, : -2 * step] + rows[:, 2 * step :] + 2 * rows[:, step:-step]) / 16
+    return np.asarray(rows[:, : -2 * step] + rows[:, 2 * step :] + 2 * rows[:, step:-step]) / 16

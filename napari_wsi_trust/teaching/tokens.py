@@ -1,6 +1,7 @@
 """The features that teaching uses: an encoder's tokens, cleared of their place and stain, and their texture."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors.torch import save
 from torch import Tensor
 
@@ -19,7 +21,7 @@ from napari_wsi_trust.errors import ScaleError
 from napari_wsi_trust.features.cache import cache_path, encoder_key, read_tensors, write_tensors
 from napari_wsi_trust.features.tiling import Tiling
 from napari_wsi_trust.model.ladder import Ladder
-from napari_wsi_trust.slide.slide import Slide
+from napari_wsi_trust.slide.slide import Pixels, Slide
 from napari_wsi_trust.teaching.texture import texture
 
 #: How many fine tiles span a coarse one.
@@ -63,10 +65,12 @@ class TokenSpace:
         """Return a digest of the map."""
         return hashlib.sha256(save(self.tensors())).hexdigest()
 
-    def describe(self, squares: Tensor, pixels: Tensor) -> Tensor:
+    def texture(self, pixels: Pixels) -> NDArray[np.float32]:
+        """Return the texture under each of a tile's tokens."""
+        return texture(pixels, math.isqrt(len(self.places)))
+
+    def describe(self, squares: Tensor, textures: Tensor) -> Tensor:
         """Return [tiles, tokens, directions and then texture]."""
-        side = round(len(self.places) ** 0.5)
-        textures = torch.from_numpy(np.array([texture(tile, side) for tile in pixels.numpy()]))
         return torch.cat([squares.float() @ self.projection - self.places, textures], dim=-1).half()
 
 
@@ -83,7 +87,7 @@ def _measured(encoder: Encoder) -> dict[str, Tensor]:
         tint = (STAIN_SPREAD * torch.randn(len(pictures), 1, 1, 3, generator=generator)).exp()
         pixels = (255 * pictures.roll((down * token_px, across * token_px), (1, 2)) ** (strength * tint)).byte()
         tokens = encoder.embed(pixels, torch.ones(len(pictures), side, side), side).squares
-        variants.append(tokens.float().unflatten(1, (side, side)))
+        variants.append(tokens.float().reshape(len(pictures), side, side, -1))
     places = torch.stack(variants).mean((0, 1))
     aligned = torch.stack(
         [each.roll((-down, -across), (1, 2)) for each, (down, across) in zip(variants, shifts, strict=True)]

@@ -1,5 +1,6 @@
 """The process in which the Teach dock's classifier learns and maps. It ends when its input closes."""
 
+import gc
 import queue
 import time
 from collections.abc import Callable, Iterator
@@ -196,6 +197,7 @@ def main() -> None:
     """Answer the orders on standard input, on standard output."""
     session = Session(take_output())
     orders: queue.SimpleQueue[messages.Order] = queue.SimpleQueue()
+    gc.freeze()  # Searching all of torch's objects for garbage would hold up a stroke.
     listen(orders)
     session.serve(orders)
 

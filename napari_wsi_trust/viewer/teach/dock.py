@@ -1,13 +1,11 @@
 """The Teach dock."""
 
-from collections.abc import Callable
 from functools import partial
 
 import napari
 import shapely
 from qtpy.QtCore import QEvent, Qt, QTimer
-from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QColorDialog, QProgressBar, QSizePolicy, QSlider, QTabWidget, QWidget
+from qtpy.QtWidgets import QProgressBar, QSizePolicy, QSlider, QTabWidget, QWidget
 
 from napari_wsi_trust.annotations.read import read_regions
 from napari_wsi_trust.errors import TrustError
@@ -23,6 +21,7 @@ from napari_wsi_trust.viewer.canvas.napari_tuning import unwrapped
 from napari_wsi_trust.viewer.docks import PLUGIN, analyze_dock, frame_of, place_beside
 from napari_wsi_trust.viewer.teach.advice import advice_after
 from napari_wsi_trust.viewer.teach.brush import DEFAULT_WIDTH_PX, Brush, Tool
+from napari_wsi_trust.viewer.teach.class_buttons import ClassButtons
 from napari_wsi_trust.viewer.teach.live_map import LiveMap
 from napari_wsi_trust.viewer.teach.map_layer import MapLayer
 from napari_wsi_trust.viewer.teach.menus import Menus
@@ -40,8 +39,8 @@ DEFAULT_FILL_PERCENT = 35
 
 def teach_dock(viewer: napari.Viewer) -> "TeachDock":
     """Return the viewer's Teach dock, which is opened if need be."""
-    dock: TeachDock = viewer.window.add_plugin_dock_widget(PLUGIN, "Teach")[1]
-    return getattr(dock, "__wrapped__", dock)
+    dock: TeachDock = unwrapped(viewer).window.add_plugin_dock_widget(PLUGIN, "Teach")[1]
+    return dock
 
 
 class TeachDock(QWidget):
@@ -72,6 +71,7 @@ class TeachDock(QWidget):
             for folder in lesson_folders()[:1]:
                 self.notebook.open(folder)
         self._remark = self.message.text()
+        self.setMinimumHeight(1)  # For a moment napari stacks it under Analyze, which must not stretch the window.
         QTimer(self, singleShot=True, timeout=self._settle).start()
 
     def show_sample(self) -> None:
@@ -106,6 +106,7 @@ class TeachDock(QWidget):
         self.menus = Menus(self)
         self.slide_name = OneLine("font-weight: bold")
         self.classes = ClassTable()
+        self.class_buttons = ClassButtons(self.notebook, self.classes, self.message)
         self.outlines = OutlineTable()
         self.similar = SimilarPlaces(self.lens)
         self.settings = Settings(self.notebook)
@@ -144,7 +145,6 @@ class TeachDock(QWidget):
             opener.setMenu(menu)
             files.addWidget(opener)
         brush, eraser, picker = self.tool_buttons.values()
-        changes = (("Add class", self._add_class), ("Colour…", self._recolour), ("Remove", self._remove_class))
         inside = QWidget()
         column(inside, plain_label("Draw outlines under Measure in Analyze.", "font-size: 8pt"), self.outlines)
         self.tabs = QTabWidget(minimumHeight=LEAST_TABS_PX, styleSheet=TABS_STYLE)
@@ -159,7 +159,7 @@ class TeachDock(QWidget):
             row(brush, eraser, self.brush_width, self.undo_button, self.redo_button),
             row(self.next_button, picker, self.outlined, self.fill),
             self.classes,
-            row(*(button(text, partial(self._reporting, action)) for text, action in changes)),
+            self.class_buttons,
             self.progress,
             plain_label(CAVEAT, "font-size: 8pt"),
             self.tabs,
@@ -178,7 +178,7 @@ class TeachDock(QWidget):
             (self.live.mapped, self._show_mapped),
             (self.live.answered, self._show_answer),
             (self.classes.chosen, partial(self._take_tool, Tool.BRUSH)),
-            (self.classes.renamed, self._rename),
+            (self.class_buttons.remarked, self.remark),
             (self.brush_width.valueChanged, lambda: self._take_tool(self._tool)),
             (self.fill.valueChanged, self._draw),
         ):
@@ -267,7 +267,7 @@ class TeachDock(QWidget):
             self._show_progress()
             self._take_tool(self._tool)
             self._draw()
-            self._reporting(self.require_slide)
+            self._say_if_no_slide()
 
     def _follow_outlines(self) -> None:
         review = self.stage.subject.review if self.stage.subject else None
@@ -303,38 +303,12 @@ class TeachDock(QWidget):
         self.message.say("Searching…")
         self.live.ask(messages.FindSimilar(x, y))
 
-    def _add_class(self) -> None:
-        lesson = self.notebook.lesson
-        names = (f"class {number}" for number in range(len(lesson.classes) + 1, 2 * len(COLOURS) + 2))
-        self.notebook.change(lesson.with_class(next(name for name in names if name not in lesson.names)))
-        self.classes.choose(len(lesson.classes))
-        self.classes.editItem(self.classes.item(len(lesson.classes), 0))
-
-    def _rename(self, old_name: str, new_name: str) -> None:
-        self._reporting(partial(self._change_class, old_name, name=new_name))
-        self.classes.show_classes(self.notebook.lesson)
-
-    def _recolour(self) -> None:
-        if name := self.classes.class_name:
-            chosen = QColorDialog.getColor(QColor(*colours_of(self.notebook.lesson)[name]), self)
-            if chosen.isValid():
-                self._change_class(name, colour=chosen.getRgb()[:3])
-
-    def _change_class(self, old_name: str, **changes: object) -> None:
-        lesson = self.notebook.lesson
-        changed = lesson.classes[lesson.names.index(old_name)].model_copy(update=changes)
-        self.notebook.change(lesson.with_class_changed(old_name, changed))
-
-    def _remove_class(self) -> None:
-        if name := self.classes.class_name:
-            self.notebook.change(self.notebook.lesson.with_class_changed(name, None))
-            self.remark(f"Removed {name} and its strokes on every slide. Undo brings them back.")
-
     def _draw(self) -> None:
         slide = self._slide() if self._is_in_front else None
         fill = 0 if self.outlined.isChecked() else self.fill.value() / 100
         colours = colours_of(self.notebook.lesson)
-        self.map_layer.show(slide and Scene(map=self.live.map, strokes=slide.strokes, colours=colours, fill=fill))
+        scene = Scene(map=self.live.map, strokes=slide.strokes, colours=colours, fill=fill) if slide else None
+        self.map_layer.show(scene)
 
     def _show_mapped(self, is_awaited: bool) -> None:
         self._show_progress()
@@ -363,7 +337,7 @@ class TeachDock(QWidget):
                 sentence, is_problem = advice_after(content, self.notebook, self._slide(), self._remark)
                 self._remark = ""
                 self.message.say(sentence, is_problem=is_problem)
-                self._reporting(self.require_slide)
+                self._say_if_no_slide()
                 if len(taught) < 2:
                     self._show_areas(None)
             case messages.Areas():
@@ -380,9 +354,9 @@ class TeachDock(QWidget):
             case Measurement():
                 self.menus.take(content)
 
-    def _reporting(self, action: Callable[[], object]) -> None:
+    def _say_if_no_slide(self) -> None:
         with self.message.reporting():
-            action()
+            self.require_slide()
 
 
 def _slider(least: int, most: int, value: int, tooltip: str) -> QSlider:
