@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import shapely
-from numpy.typing import NDArray
 from shapely import Geometry
 
-from napari_wsi_trust.slide.geometry import Grid
 from napari_wsi_trust.slide.regions import repaired
 
 # QuPath snaps to this on import, and rejects the file if that makes an outline cross itself.
@@ -48,11 +45,3 @@ def without_holes(polygon: Geometry) -> Iterator[Geometry]:
         for piece in parts_of(polygon.intersection(half)):
             if piece.area:
                 yield from without_holes(piece)
-
-
-def area_of(is_set: NDArray[np.bool_], grid: Grid) -> Geometry:
-    """The squares of the grid that are set, joined."""
-    rows, cols = np.nonzero(np.diff(is_set, axis=1, prepend=False, append=False))
-    runs = shapely.box(cols[::2], rows[::2], cols[1::2], rows[::2] + 1)
-    # Whole numbers join exactly, so scale afterwards.
-    return shapely.transform(shapely.union_all(runs).simplify(0), lambda xy: xy * grid.step_px + (grid.x, grid.y))

@@ -10,6 +10,8 @@ import pytest
 import tifffile
 import zarr
 from dicom_slides import jpeg, jpeg_2000, write_level
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from slides import GLASS, dermis, empty_tiles, write_ome, write_svs, write_tiff
 
@@ -17,6 +19,7 @@ from napari_wsi_trust import TrustError
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.slide.parts import find_slides, fingerprint, slide_exists
 from napari_wsi_trust.slide.readers.codecs import shrunk_jpeg_2000
+from napari_wsi_trust.slide.readers.colour import holds_ycbcr
 from napari_wsi_trust.slide.readers.formats import is_for_us
 from napari_wsi_trust.slide.scenes import SeveralScenesError
 from napari_wsi_trust.slide.slide import Slide
@@ -88,6 +91,31 @@ def test_tiff_levels_padded_to_whole_tiles_are_placed_by_their_resolution(tmp_pa
 def test_a_dicom_slides_colours_are_the_streams_whatever_the_header_says(tmp_path, pixels, said, codec):
     # JPEG 2000's own smaller forms lie up to half a pixel aside.
     assert_reads_right(write_level(tmp_path / "a.dcm", [pixels], photometric=said, codec=codec), tolerance=5)
+
+
+@pytest.mark.parametrize(("compression", "said"), [(33003, "rgb"), ("jpeg2000", "rgb"), ("jpeg2000", "ycbcr")])
+def test_a_tiffs_jpeg_2000_may_hold_ycbcr_whatever_its_tags_say(tmp_path, compression, said):
+    options = {"compressionargs": {"codecformat": "j2k", "mct": False}, "photometric": said, "subsampling": (1, 1)}
+    assert_reads_right(write_tiff(tmp_path / "a.tif", YCBCR, 0.5, [1], compression, **options), tolerance=5)
+
+
+def test_tissue_with_the_colour_that_glass_has_in_ycbcr_stays_rgb():
+    salmon = np.random.default_rng(0).normal(0, 1, (50, 50, 1)) * (8, 25, 15) + (220, 128, 130)
+    assert not holds_ycbcr([salmon.clip(0, 255).astype(np.uint8)])
+
+
+@given(st.lists(st.tuples(st.integers(132, 900), st.integers(0, 255)), min_size=1, max_size=3), st.booleans())
+def test_a_dicom_file_with_any_damage_to_its_header_is_read_or_refused(tmp_path_factory, changes, sparse):
+    path = write_level(tmp_path_factory.getbasetemp() / "damaged.dcm", [PIXELS[:256, :512]], sparse=sparse)
+    content = bytearray(path.read_bytes())
+    for offset, value in changes:
+        content[offset] = value
+    path.write_bytes(content)
+    try:
+        with Slide(path) as slide:
+            assert slide.read(Box(200, 0, 100, 100), 50, 50, damage=[]).shape == (50, 50, 3)
+    except TrustError as error:
+        assert path.name in str(error)
 
 
 @pytest.mark.parametrize("shrink", [2, 4, 8])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ImageCms
+from PIL import Image, ImageCms
 
 from napari_wsi_trust.slide.readers.source import Pixels
 
@@ -56,9 +56,16 @@ def holds_ycbcr(samples: Iterable[NDArray[Any]]) -> bool | None:
     brightest = pixels[pixels[:, 0] >= DIMMEST_GLASS]
     if len(brightest) <= 0.01 * len(pixels):
         return None
-    if np.abs(np.median(brightest[:, 1:], axis=0) - 128).max() <= WIDEST_GLASS_CHROMA:
+    # In RGB a stain varies most in green, however near to glass in YCbCr its colour is.
+    varies_in_first = pixels[:, 0].std() + 1 >= pixels[:, 1].std()
+    if varies_in_first and np.abs(np.median(brightest[:, 1:], axis=0) - 128).max() <= WIDEST_GLASS_CHROMA:
         return True
     return False if (brightest.min(1) >= DIMMEST_GLASS).mean() > 0.05 else None
+
+
+def rgb_from_ycbcr(samples: Pixels) -> Pixels:
+    """Convert full-range YCbCr, as JPEG has it."""
+    return np.asarray(Image.frombytes("YCbCr", samples.shape[1::-1], samples.tobytes()).convert("RGB"))
 
 
 def is_bright_field(samples: Iterable[NDArray[Any]]) -> bool:

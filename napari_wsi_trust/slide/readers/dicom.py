@@ -16,7 +16,7 @@ from pydicom import uid
 from pydicom.errors import InvalidDicomError
 
 from napari_wsi_trust.slide.readers import codecs
-from napari_wsi_trust.slide.readers.colour import holds_ycbcr
+from napari_wsi_trust.slide.readers.colour import holds_ycbcr, rgb_from_ycbcr
 from napari_wsi_trust.slide.readers.dicom_file import DicomFile
 from napari_wsi_trust.slide.readers.source import DecodeError, Pixels, Source, damaged, multiplex, unread_kind
 from napari_wsi_trust.slide.readers.tiled import TiledLevel, downsample_of, require_within_limits, shrinks_of
@@ -50,8 +50,7 @@ class StoredLevel:
             return None
         try:
             pixels = self._decoded(self._stream((col, row)), shrink)
-            mode = "YCbCr" if self._is_ycbcr else "RGB"
-            tile = Image.frombytes(mode, pixels.shape[1::-1], pixels.tobytes()).convert("RGB")
+            tile = Image.fromarray(rgb_from_ycbcr(pixels) if self._is_ycbcr else pixels).convert("RGB")
         except codecs.CODEC_ERRORS as error:
             raise DecodeError(error) from error
         return tile.reduce(shrink) if tile.width * shrink > self.first.tile_px[0] else tile

@@ -89,7 +89,7 @@ def _open_file(path: Path, scene: int | None) -> Source:
     # Only by suffix: a MIRAX file without its data folder is a JPEG preview, and a cut-off NDPI is a TIFF.
     is_plain = vendor is None and suffix in IMAGE_SUFFIXES + TIFF_SUFFIXES
     is_simple_tiff = start in TIFF_STARTS and (is_plain or vendor in ("aperio", "generic-tiff"))
-    if is_simple_tiff and (source := open_tiff(path, scene, is_aperio=vendor == "aperio")):
+    if is_simple_tiff and (source := open_tiff(path, scene)):
         return source
     if scene and scene > 1:
         raise TrustError(f"{path.name} has no scene {scene} that can be read; {CONVERT}.")

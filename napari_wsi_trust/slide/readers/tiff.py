@@ -24,7 +24,7 @@ LEAST_ZEROED_SHARE = 0.01
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
-def open_tiff(path: Path, scene_number: int | None, *, is_aperio: bool) -> Source | None:
+def open_tiff(path: Path, scene_number: int | None) -> Source | None:
     """One scene of a TIFF file, or None if OpenSlide or Pillow reads this kind of TIFF better."""
     with ExitStack() as opened:
         try:
@@ -34,7 +34,7 @@ def open_tiff(path: Path, scene_number: int | None, *, is_aperio: bool) -> Sourc
             pyramid = {downsample: Tiles(pages) for downsample, pages in scene.levels().items()}
             full = pyramid[1]
             smallest = pyramid[max(pyramid)]
-            if not _is_ours(list(pyramid.values()), is_aperio=is_aperio):
+            if not _is_ours(full):
                 return None
             require_within_limits(path.name, smallest.size_px, max(tiles.cache_size[1] for tiles in pyramid.values()))
             if _is_multiplex(scene, smallest):
@@ -96,14 +96,11 @@ def _ends_in_zeros(path: Path, tiles: Tiles) -> bool:
     return is_black == sorted(is_black) and is_bright_field(samples)
 
 
-def _is_ours(pyramid: list[Tiles], *, is_aperio: bool) -> bool:
-    full = pyramid[0].page
+def _is_ours(tiles: Tiles) -> bool:
+    full = tiles.page
     if full.photometric in GREYS:
         return full.bitspersample > 1
-    if is_aperio and full.bitspersample == 8:
-        # OpenSlide knows the colours of all of Aperio's JPEG 2000.
-        return all(each.is_rgb_jpeg or each.is_rgb_jpeg_2000 for each in pyramid)
-    decodes_to_rgb = full.photometric == PHOTOMETRIC.YCBCR and pyramid[0].is_rgb_jpeg
+    decodes_to_rgb = full.photometric == PHOTOMETRIC.YCBCR and (tiles.is_rgb_jpeg or tiles.is_jpeg_2000)
     return (full.photometric == PHOTOMETRIC.RGB or decodes_to_rgb) and full.compression != COMPRESSION.OJPEG
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import imagecodecs
@@ -12,16 +13,20 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
 from napari_wsi_trust.slide.readers import codecs
-from napari_wsi_trust.slide.readers.colour import eight_bit
+from napari_wsi_trust.slide.readers.colour import eight_bit, holds_ycbcr, rgb_from_ycbcr
 from napari_wsi_trust.slide.readers.source import LARGEST_READ_PX, Colour, DecodeError, Pixels
 from napari_wsi_trust.slide.readers.tiled import TILE_CACHE_BYTES, TiledLevel
 
 COLOURS = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
 UNCOMPRESSED_TILE_PX = 256
 SAMPLED_TILES = 256
-# Aperio names a JPEG 2000 stream's colours in the TIFF tag, and the decoder goes by the stream, so the two must agree.
-APERIO_HAS_HALF_CHROMA: dict[int, bool] = {COMPRESSION.APERIO_JP2000_RGB: False, COMPRESSION.APERIO_JP2000_YCBC: True}
-JPEG_2000 = (COMPRESSION.JPEG2000, COMPRESSION.JPEG_2000_LOSSY, *APERIO_HAS_HALF_CHROMA)
+SAMPLED_STREAMS = 5
+JPEG_2000 = (
+    COMPRESSION.JPEG2000,
+    COMPRESSION.JPEG_2000_LOSSY,
+    COMPRESSION.APERIO_JP2000_RGB,
+    COMPRESSION.APERIO_JP2000_YCBC,
+)
 
 
 def has_alpha(page: TiffPage) -> bool:
@@ -60,20 +65,11 @@ class Tiles:
         self.rows = math.ceil(page.imagelength / self.height)
         is_jpeg = page.compression == COMPRESSION.JPEG and page.bitspersample == 8
         self.is_rgb_jpeg = is_jpeg and page.shaped[-1] == 3
-        self._is_jpeg_2000 = page.compression in JPEG_2000 and page.bitspersample == 8 and page.shaped[-1] == 3
-
-    @property
-    def is_rgb_jpeg_2000(self) -> bool:
-        """Whether it is Aperio's JPEG 2000, and decodes to the colours that its tag names."""
-        with suppress(ValueError, LookupError):
-            expected = APERIO_HAS_HALF_CHROMA[self.page.compression]
-            written = int(np.flatnonzero(self.page.databytecounts)[0])
-            return self._is_jpeg_2000 and codecs.has_half_chroma(self._stored(written)) == expected
-        return False
+        self.is_jpeg_2000 = page.compression in JPEG_2000 and page.bitspersample == 8 and page.shaped[-1] == 3
 
     def is_shrunk(self, samples: NDArray[Any], shrink: int) -> bool:
         """Whether the decoder has made a tile `shrink` times smaller."""
-        return shrink == 1 or self.is_rgb_jpeg or (self._is_jpeg_2000 and samples.shape[1] * shrink == self.width)
+        return shrink == 1 or self.is_rgb_jpeg or (self.is_jpeg_2000 and samples.shape[1] * shrink == self.width)
 
     def covers(self, full: "Tiles") -> bool:
         """Whether this level has a tile wherever the full image has one. If not, it would show tissue as glass."""
@@ -135,11 +131,28 @@ class Tiles:
         if self.is_rgb_jpeg:
             stream = b"\xff\xd8" + (self.page.jpegtables or b"")[2:-2] + data[2:]
             return codecs.decode_jpeg(stream, is_called_rgb=self.page.photometric != PHOTOMETRIC.YCBCR, shrink=shrink)
-        if self._is_jpeg_2000 and self.page.is_tiled and shrink > 1:
-            samples = np.asarray(imagecodecs.jpeg2k_decode(codecs.shrunk_jpeg_2000(data, shrink)))
-            if samples.shape[1] * shrink == self.width or samples.shape[1] == self.width:
-                return samples
-        return np.asarray(self._decode(data, index, jpegtables=self.page.jpegtables)[0]).squeeze(0)
+        if not self.is_jpeg_2000:
+            return np.asarray(self._decode(data, index, jpegtables=self.page.jpegtables)[0]).squeeze(0)
+        samples = np.asarray(imagecodecs.jpeg2k_decode(codecs.shrunk_jpeg_2000(data, shrink)))
+        if shrink > 1 and self.width not in (samples.shape[1], samples.shape[1] * shrink):
+            samples = np.asarray(imagecodecs.jpeg2k_decode(data))  # An unpadded edge tile's size would mislead.
+        return rgb_from_ycbcr(samples) if self._decodes_to_ycbcr else samples
+
+    @cached_property
+    def _decodes_to_ycbcr(self) -> bool:
+        """Whether JPEG 2000 does. The colour of the glass decides, and only without any do the tags."""
+        written = np.flatnonzero(self.page.databytecounts)
+        is_called_so = self.page.compression == COMPRESSION.APERIO_JP2000_YCBC
+        samples = []
+        for index in np.unique(written[np.linspace(0, len(written) - 1, SAMPLED_STREAMS, dtype=int)]):
+            with suppress(*codecs.CODEC_ERRORS):
+                stream = self._stored(index)
+                if codecs.has_half_chroma(stream):
+                    return False
+                samples.append(imagecodecs.jpeg2k_decode(codecs.shrunk_jpeg_2000(stream, 4)))
+                is_called_so |= self.page.photometric == PHOTOMETRIC.YCBCR and not codecs.names_its_colours(stream)
+        seen = holds_ycbcr(samples)
+        return is_called_so if seen is None else seen
 
 
 def tiff_level(tiles: Tiles, page_downsample: float, shrink: int, white: float, background: Colour) -> TiledLevel:
