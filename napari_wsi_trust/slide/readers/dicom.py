@@ -13,7 +13,7 @@ import imagecodecs
 import numpy as np
 from PIL import Image
 from pydicom import uid
-from pydicom.errors import InvalidDicomError
+from pydicom.errors import BytesLengthException, InvalidDicomError
 
 from napari_wsi_trust.slide.readers import codecs
 from napari_wsi_trust.slide.readers.colour import holds_ycbcr, rgb_from_ycbcr
@@ -103,7 +103,8 @@ def open_dicom(path: Path, paths: Sequence[Path], scene_number: int | None) -> S
             source = functools.partial(Source, mpp_xy=full.first.mpp_xy, icc_profile=full.first.icc_profile)
         except NotImplementedError as error:
             raise unread_kind(path, "DICOM", error) from error
-        except (*HEADER_ERRORS, InvalidDicomError) as error:
+        # A broken length makes pydicom ask for gigabytes at once.
+        except (*HEADER_ERRORS, BytesLengthException, InvalidDicomError, MemoryError) as error:
             raise damaged(path, error) from error
         for level in levels:
             opened.callback(level.forget)

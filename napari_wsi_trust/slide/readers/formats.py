@@ -86,6 +86,8 @@ def _open_file(path: Path, scene: int | None) -> Source:
     if suffix in FOREIGN_FORMATS:
         raise OtherReaderError(f"{path.name} is in the {FOREIGN_FORMATS[suffix]} format, which is not read; {CONVERT}.")
     vendor = openslide.OpenSlide.detect_format(path)
+    if vendor == "dicom":  # pydicom found no slide in it, and OpenSlide can crash on such a header.
+        raise damaged(path, "its header cannot be read")
     # Only by suffix: a MIRAX file without its data folder is a JPEG preview, and a cut-off NDPI is a TIFF.
     is_plain = vendor is None and suffix in IMAGE_SUFFIXES + TIFF_SUFFIXES
     is_simple_tiff = start in TIFF_STARTS and (is_plain or vendor in ("aperio", "generic-tiff"))

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tqdm import tqdm
-
 from napari_wsi_trust.errors import ScaleError, TrustError, explain
 from napari_wsi_trust.features.feature_files import is_feature_file, read_bag
 from napari_wsi_trust.model.ladder import Ladder, LadderSetting
@@ -16,7 +14,7 @@ from napari_wsi_trust.training.cohort.locate import TCGA_PATIENT, Locator, NotFo
 from napari_wsi_trust.training.cohort.regions import labelled_areas
 from napari_wsi_trust.training.cohort.sample import Kind, Sample
 from napari_wsi_trust.training.cohort.sheet import read_rows
-from napari_wsi_trust.training.progress import say
+from napari_wsi_trust.training.progress import counted, say
 from napari_wsi_trust.wording import canonical
 
 # One label holds for all of an image this small, which is not true of a whole slide.
@@ -64,7 +62,7 @@ class Cohort:
             folder = sheet.resolve().parent
             locator = Locator(folder if background_task or not self.slides else self.slides.resolve())
             rows = self._rows(sheet, background_task)
-            for number, row in tqdm(rows.items(), "Checking the sheet", unit="row", leave=False, disable=None):
+            for number, row in counted(rows.items(), "Checking the sheet", "row"):
                 try:
                     for sample in _samples(row, locator, folder, ladder, self.feature_encoder):
                         row_numbers.setdefault(sample, number)
