@@ -1,4 +1,4 @@
-"""Make the README's and the guide's pictures: xvfb-run -s "-screen 0 1600x1000x24" python scripts/screenshot.py"""
+"""Make the manual's pictures of the window: xvfb-run -s "-screen 0 1366x700x24" python scripts/screenshot.py"""
 
 import tempfile
 import time
@@ -6,68 +6,54 @@ from pathlib import Path
 from unittest import mock
 
 import shapely
-from qtpy.QtCore import QRect
-from qtpy.QtWidgets import QApplication, QDialog
+from qtpy.QtWidgets import QApplication
 
 from napari_wsi_trust import SAMPLE_SLIDE
+from napari_wsi_trust.lab import name_lab
+from napari_wsi_trust.result.maps import MapKind
 from napari_wsi_trust.slide.regions import Region
 from napari_wsi_trust.viewer.analyze.dock import AnalyzeDock
 from napari_wsi_trust.viewer.app import open_window
 
-DOCS = Path(__file__).parents[1] / "docs" / "pictures"
+PICTURES = Path(__file__).parents[1] / "docs" / "pictures"
 EPIDERMIS = [(20, 420), (300, 290), (620, 200), (900, 190), (900, 330), (620, 340), (330, 420), (150, 540), (20, 520)]
+THICKNESS = [(700, 200), (705, 335)]
+QUIET_ROUNDS = 40
 
 
-def settle(dock: AnalyzeDock) -> None:
-    rounds_left = 25
+def save(dock: AnalyzeDock, name: str) -> None:
+    """Wait until the analysis and the drawing have ended, and picture the window."""
+    rounds_left = QUIET_ROUNDS
     while rounds_left:
-        rounds_left -= dock.analyze_button.isEnabled()
+        if not dock.run.is_running:
+            rounds_left -= 1
         QApplication.processEvents()
         time.sleep(0.02)
-    for notice in dock.window().findChildren(QDialog):
-        notice.hide()
-
-
-def picture(dock: AnalyzeDock, tab: int, name: str) -> None:
-    """Of the canvas and the dock."""
-    dock.tabs.setCurrentIndex(tab)
-    settle(dock)
-    canvas, window = dock.window().centralWidget().geometry(), dock.window()
-    part = QRect(canvas.x(), canvas.y(), window.width() - canvas.x(), canvas.height())
-    window.grab(part).save(str(DOCS / f"{name}.jpg"), quality=80)
+    dock.window().grab().save(str(PICTURES / name), quality=-1 if name.endswith(".png") else 80)
 
 
 def main() -> None:
-    (DOCS).mkdir(exist_ok=True)
+    name_lab("my lab")
     viewer, dock = open_window(SAMPLE_SLIDE)
     viewer.theme = "dark"
-    viewer.window.resize(1366, 700)
+    dock.settings.choose_task("colon")
     dock.analyze()
-    settle(dock)
-    dock.lens.show_whole_slide()
-    settle(dock)
-    dock.window().grab().save(str(DOCS / "screenshot.png"))
+    save(dock, "screenshot.png")
 
-    dock.map_chooser.kinds["uncertainty"].click()
-    dock.gallery.step(1)
-    viewer.cursor.position = viewer.scene.camera.center[-2:]
-    picture(dock, 0, "inspect")
-
-    viewer.cursor.position = (-1, -1)
-    dock.map_chooser.kinds["local term"].click()
-    dock.challenge.strike_patch.click()
-    dock.lens.show_whole_slide()
-    picture(dock, 1, "challenge")
-
-    viewer.theme = "light"
-    dock.challenge.clear_strikes.click()
-    settle(dock)
-    dock.map_chooser.kinds["local term"].click()
+    dock.maps.show_kind(None)
     viewer.layers["patches"].visible = False
+    dock.measure.regions.change([Region(shapely.Polygon(EPIDERMIS), "epidermis")])
+    dock.measure.rulers.change([Region(shapely.LineString(THICKNESS), "thickness")])
+    dock.show_tab(dock.measure)
+    save(dock, "measure.jpg")
+
+    dock.maps.show_kind(MapKind.ATTENTION)
+    dock.show_tab(dock.record)
     dock.record.term.setEditText("skin")
-    dock.record.note.setPlainText("The model has no task for skin.")
-    dock.record.sketch.change([Region(shapely.Polygon(EPIDERMIS), "epidermis")])
-    picture(dock, 2, "record")
+    dock.tools.second_view.show_same_slide()
+    dock.tools.second_view.pane.screen_mpp = 0.35
+    dock.tools.second_view.pane.zoomed.emit()
+    save(dock, "side-by-side.jpg")
     dock.client.shut_down()
 
 

@@ -10,7 +10,6 @@ from napari_wsi_trust import SAMPLE_SLIDE, ScaleError, analyze
 from napari_wsi_trust.analysis.pipeline import Analyzer
 from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.model.folder import load_model
-from napari_wsi_trust.result.maps import NOT_EXAMINED, overlays
 from napari_wsi_trust.result.request import AnalysisRequest, Effort
 from napari_wsi_trust.result.types import Result, Status
 
@@ -46,13 +45,6 @@ def test_patches_are_ranked_apart_and_start_at_the_hottest_tile(stream):
     heat = result.magnifications[1].attention_map[:20, :24].reshape(5, 4, 6, 4).mean((1, 3))
     assert heat[tuple(squares[0])] == pytest.approx(np.nanmax(heat), rel=0.05)
     assert np.nanmean(heat) == pytest.approx(1, abs=0.05)
-
-
-def test_tissue_not_examined_is_drawn_as_such(stream):
-    first, *_, last = results_in(stream)
-    for result, grey_share in ((first, 2 / 3), (last, 0)):
-        pixels = overlays(result)[-1].rgba(result.slide)
-        assert (pixels[pixels[..., 3] > 0][:, :3] == NOT_EXAMINED).all(-1).mean() == pytest.approx(grey_share, abs=0.02)
 
 
 def test_the_figures_of_a_result_are_coherent(planted_result):

@@ -1,12 +1,11 @@
 import json
-import shutil
 import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import tifffile
-from gestures import PATIENCE_MS, analyze, click, export, named
+from gestures import PATIENCE_MS, analyze, click, export, named, show_result
 from PIL import Image
 from qtpy.QtCore import QCoreApplication, QEvent, Qt, QTimer
 from qtpy.QtWidgets import QApplication, QInputDialog, QPushButton
@@ -15,6 +14,7 @@ from slides import MARK, MARK_IN_SCAN, MPP, dermis, extent_of, write_tiff
 
 from napari_wsi_trust import SAMPLE_SLIDE
 from napari_wsi_trust.files import STARTER_MODEL
+from napari_wsi_trust.model.config import read_config
 from napari_wsi_trust.result.maps import verdict_look
 from napari_wsi_trust.slide.regions import Region
 from napari_wsi_trust.viewer.reader import PLUGIN
@@ -163,13 +163,14 @@ def test_a_second_click_on_analyze_does_nothing_and_closing_the_slide_ends_the_a
     assert dock.analyze_button.isEnabled()
 
 
-def test_the_starters_limits_are_in_sight_while_it_is_the_model(desk, tmp_path):
-    _, dock = desk
-    assert dock.verdict.caveat.isVisible()
-    dock.settings.add_model(shutil.copytree(STARTER_MODEL, tmp_path / "own"))
-    assert not dock.verdict.caveat.isVisible()
-    dock.settings.model.value = STARTER_MODEL
-    assert dock.verdict.caveat.isVisible()
+def test_a_models_limits_are_in_sight_and_its_experimental_tasks_are_marked(analysed):
+    _, dock = analysed
+    show_result(dock, replace(dock.result, caveats=("It misses this.",)))
+    assert (dock.verdict.caveat.isVisible(), dock.verdict.caveat.text()) == (True, "It misses this.")
+    box = dock.settings.task.native
+    marked = {box.itemData(index) for index in range(box.count()) if "experimental" in box.itemText(index)}
+    assert marked == {task.name for task in read_config(STARTER_MODEL).tasks if task.is_experimental}
+    assert marked
 
 
 def test_our_slide_is_read_before_the_frame_and_other_layers_are_left_to_napari(qtbot, desk, planted_slide):

@@ -9,7 +9,7 @@ import shapely
 from gestures import LEFT, PATIENCE_MS, centre, click, open_tab, press
 from qtpy.QtCore import QEvent, QPointF, Qt
 from qtpy.QtGui import QMouseEvent
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QInputDialog
 from slides import MPP, dermis, write_svs
 
 from napari_wsi_trust.result.review import load_review
@@ -41,7 +41,7 @@ def case(tmp_path):
     return [write_svs(tmp_path / f"{name}.svs", dermis(600 + size, 600)) for size, name in enumerate(names)][:3]
 
 
-def test_the_tray_steps_through_a_case_and_one_report_holds_all_of_it(qtbot, desk, case, choose, tmp_path):
+def test_the_tray_steps_through_a_case_and_one_report_holds_all_of_it(qtbot, desk, case, choose, tmp_path, monkeypatch):
     viewer, dock = desk
     tray = dock.tray
     dock.open(case[1])
@@ -55,9 +55,10 @@ def test_the_tray_steps_through_a_case_and_one_report_holds_all_of_it(qtbot, des
 
     open_tab(dock, "Record")
     choose(tmp_path / "case.html")
+    monkeypatch.setattr(QInputDialog, "getText", lambda *_, **__: ("The author", True))
     click(qtbot, dock.record.report_button)
     page = (tmp_path / "case.html").read_text("utf-8")
-    assert all(words in page for words in ("s term", *(slide.name for slide in case)))
+    assert all(words in page for words in ("s term", "The author", *(slide.name for slide in case)))
     assert "S27-0102" not in page
 
     case[1].write_bytes(b"damaged")
@@ -113,7 +114,7 @@ def test_the_verdict_the_region_and_all_own_work_come_back_after_a_kill(qtbot, d
     assert "in the chosen region" in dock.verdict.headline.text()
     assert shapely.from_wkt(load_review(case[0]).scope.struck_out_wkt).area == 100 * 100
     assert [viewer.layers[name].nshapes for name in ("analyse only", "struck out")] == [1, 1]
-    assert (dock.record.term.currentText(), list(viewer.layers["my rulers"].text.values)) == (
+    assert (dock.record.term.currentText(), list(viewer.layers["my rulers"].features["caption"])) == (
         "polyp",
         ["depth: 250 µm"],
     )

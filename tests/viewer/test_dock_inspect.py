@@ -118,20 +118,23 @@ def test_unfamiliar_tissue_gets_no_term_or_focus_and_ink_is_outlined(analysed):
 
 
 def test_the_gallery_and_the_overview_move_the_view_and_patch_numbers_keep_apart(qtbot, analysed):
-    viewer, dock = analysed
+    _, dock = analysed
     gallery = dock.gallery
-    patches = dock.result.patches
-    assert gallery.count() == len(patches) > 1
+    patches = tuple(replace(dock.result.patches[0], x=MARK.x + x, y=MARK.y, size=400) for x in (0, 450))
+    show_result(dock, replace(dock.result, patches=patches))
+    assert gallery.count() == 2
     qtbot.mouseClick(gallery.viewport(), LEFT, pos=gallery.visualItemRect(gallery.item(1)).center())
     assert centre(dock.lens.in_view()) == pytest.approx(centre(patches[1].box.clipped(SCAN)))
     press(qtbot, dock, "p", Qt.KeyboardModifier.ShiftModifier)
     assert centre(dock.lens.in_view()) == pytest.approx(centre(patches[0].box.clipped(SCAN)))
-    numbers = viewer.layers["patches"].text
-    assert list(numbers.values) == [str(rank + 1) for rank in range(len(patches))]
+    captions = dock.tools.captions
+    dock.lens.fly_to(MARK, 0.4)
+    qtbot.waitUntil(lambda: captions.written == ["1", "2"])
+    dock.lens.magnify(40)
     qtbot.mouseClick(dock.tools.navigator, LEFT, pos=QPoint(dock.tools.navigator.width() // 2, 0))
     assert centre(dock.lens.in_view()) == pytest.approx((SCAN.x + SCAN.width / 2, SCAN.y))
-    dock.lens.magnify(0.2)
-    qtbot.waitUntil(lambda: "".join(numbers.values) == "1")
+    dock.lens.fly_to(MARK, 0.005)
+    qtbot.waitUntil(lambda: captions.written == ["1"])
 
 
 def test_on_a_small_screen_the_slide_has_most_of_the_window_and_no_control_moves(qtbot, analysed, tmp_path):
@@ -152,6 +155,7 @@ def test_on_a_small_screen_the_slide_has_most_of_the_window_and_no_control_moves
             open_tab(dock, name)
             qtbot.wait(30)
             assert dock.tabs.currentWidget().widget().size() == dock.tabs.currentWidget().viewport().size(), name
+    assert dock.tabs.tabBar().tabRect(dock.tabs.count() - 1).right() <= dock.tabs.width()
     assert (window.width(), window.height(), dock.tray.isVisible()) == (1366, 700, True)
     assert canvas_of(dock).width() * canvas_of(dock).height() >= 0.6 * 1366 * 700
 

@@ -87,8 +87,8 @@ def test_regions_and_rulers_are_drawn_named_undone_and_exported_without_an_analy
     assert [region.label for region in whole.regions + whole.rulers] == ["stroma", "stroma", "Ruler 1", "depth"]
     assert [region.geometry.area for region in whole.regions] == pytest.approx([100_000, 80_000], rel=0.03)
     assert whole.rulers[1].geometry.length == pytest.approx(400, abs=3)
-    assert viewer.layers["my regions"].text.values[1] == "stroma: 0.020 mm²"
-    assert re.fullmatch(r"depth: (199|200|201) µm", viewer.layers["my rulers"].text.values[1])
+    assert viewer.layers["my regions"].features["caption"][1] == "stroma: 0.020 mm²"
+    assert re.fullmatch(r"depth: (199|200|201) µm", viewer.layers["my rulers"].features["caption"][1])
     assert viewer.layers["my regions"].edge_color[1][:3] * 255 == pytest.approx(class_colour("stroma"), abs=1)
 
     steps = 0

@@ -24,12 +24,13 @@ class Details(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.guess = plain_label()
+        self.validation = plain_label()
         self.probabilities = BarChart()
         self.conflict = BarChart()
         self.footer = plain_label()
         self.beliefs = BarChart([("uncertainty", UNCERTAIN)])
         self.router = BarChart([("before", BEFORE), ("after favouring the task", AFTER)], paired=True)
-        layout = column(self, self.guess)
+        layout = column(self, self.guess, self.validation)
         for title, meaning, *charts in (
             ("Terms", "How the model weighs the only terms it knows for this organ.", self.probabilities),
             (
@@ -61,6 +62,7 @@ class Details(QWidget):
         )
         is_unfamiliar = result.status is Status.UNFAMILIAR
         self.guess.setText(f"Its nearest guess, which is no diagnosis, is {result.term}.")
+        self.validation.setText(result.validation)
         self.guess.setVisible(is_unfamiliar)
         opinions = [(each.label, each.belief, each.uncertainty) for each in result.magnifications]
         self.beliefs.set_rows(

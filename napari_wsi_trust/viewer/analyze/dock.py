@@ -10,9 +10,7 @@ from qtpy.QtWidgets import QMainWindow, QProgressBar, QSizePolicy, QTabWidget, Q
 
 from napari_wsi_trust.batch.cases import case_of
 from napari_wsi_trust.errors import ScaleError, TrustError
-from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.messages import Preload
-from napari_wsi_trust.model.digest import model_digest
 from napari_wsi_trust.result.types import Result, Update
 from napari_wsi_trust.viewer.analyze.challenge import Challenge
 from napari_wsi_trust.viewer.analyze.details import Details
@@ -34,12 +32,12 @@ from napari_wsi_trust.viewer.canvas.stage import Stage
 from napari_wsi_trust.viewer.canvas.tools.bar import ViewBar
 from napari_wsi_trust.viewer.docks import PLUGIN
 from napari_wsi_trust.viewer.widgets.charts import plain_label
-from napari_wsi_trust.viewer.widgets.controls import Notice, button, column, row, scrolling
+from napari_wsi_trust.viewer.widgets.controls import Notice, button, column, menu_button, row, scrolling
 
 OTHER_DOCKS = {"Worklist": "Screen a folder of slides", "Teach": "Paint examples of any tissue, and get areas"}
 WIDTH_PX = 350
 LEAST_TABS_PX = 120
-TABS_STYLE = "QTabBar::tab { font-size: 8pt; padding: 3px 3px; min-width: 0 }"
+TABS_STYLE = "QTabBar::tab { font-size: 8pt; padding: 3px 0; min-width: 0 }"
 
 
 class AnalyzeDock(QWidget):
@@ -85,8 +83,7 @@ class AnalyzeDock(QWidget):
                 raise TrustError("There is no slide to analyse; click Open… first.")
             self._apply_scale(subject)
             self.run.start(subject, self.settings.request())
-            if self.tools.canvas:
-                self.tools.canvas.setFocus()  # Or a text box might take it from the button, and swallow the keys.
+            self.tools.focus_canvas()
 
     def stop(self) -> None:
         """End the analysis, and keep the last verdict that it reached."""
@@ -117,8 +114,7 @@ class AnalyzeDock(QWidget):
         self.measure = Measure(stage, self.lens, self.edits, self.exports, self.message)
         self.challenge = Challenge(stage, self.edits, self.gallery, self.exports, self.message)
         self.open_button = button("Open…", self._ask_for_slide, "A slide, an image or a result file")
-        self.export_button = button("Export  ", lambda: None)  # The spaces make room for the arrow.
-        self.export_button.setMenu(self.exports.menu)
+        self.export_button = menu_button("Export", self.exports.menu)
         self.undo_button = button("Undo", self.edits.undo, "Take back your last edit of this slide (Ctrl+Z)")
         self.redo_button = button("Redo", self.edits.redo, "Make it again (Ctrl+Shift+Z)")
         self.dock_buttons = [button(name, partial(self._open_dock, name), use) for name, use in OTHER_DOCKS.items()]
@@ -176,6 +172,8 @@ class AnalyzeDock(QWidget):
             (self.settings.scale.native.editingFinished, self._follow_typed_scale),
             (self.verdict.stated_scale_wanted, self._restore_scale),
             (self.tray.chosen, self.open),
+            (self.record.term.lineEdit().returnPressed, self.tools.focus_canvas),
+            (self.measure.label.lineEdit().returnPressed, self.tools.focus_canvas),
             (self.tools.ruler_wanted, self._draw_ruler),
         ):
             signal.connect(slot)
@@ -216,7 +214,7 @@ class AnalyzeDock(QWidget):
         try:
             mpp = subject.slide.mpp(self.settings.typed_scale(subject.mpp))
         except ScaleError:
-            self._show_tab(self.settings.page)
+            self.show_tab(self.settings.page)
             self.settings.scale.native.setFocus()
             raise
         self.settings.show_scale(mpp)
@@ -246,6 +244,8 @@ class AnalyzeDock(QWidget):
     def _show_subject(self) -> None:
         subject = self.stage.subject
         self.credit.say("")
+        if self.isAncestorOf(self.window().focusWidget()):
+            self.tools.focus_canvas()  # Typing must not run on into another slide's record.
         self.stage.viewer.title = f"{subject.path.name} - {self._plain_title}" if subject else self._plain_title
         self.settings.show_scale(subject.mpp if subject else None)
         self._refresh()
@@ -289,10 +289,7 @@ class AnalyzeDock(QWidget):
         is_missing = bool(subject and subject.missing)
         is_outdated = not (subject and subject.is_result_current) or self.run.phase is Phase.LOOKING
         current = None if is_outdated else result
-        model = self.settings.model.value
-        self.verdict.show_verdict(subject, is_outdated=is_outdated, lab=self.settings.lab.value, model=model.name)
-        is_starters = result.model_digest == model_digest(STARTER_MODEL) if result else model == STARTER_MODEL
-        self.verdict.caveat.setVisible(is_starters)
+        self.verdict.show_verdict(subject, self.settings, is_outdated=is_outdated)
         self.verdict.restore_scale.setEnabled(not is_running and not is_missing)
         self.details.set_result(current)
         self.record.offer(current)
@@ -308,12 +305,13 @@ class AnalyzeDock(QWidget):
         if not is_running:
             self.progress.reset()
 
-    def _show_tab(self, page: QWidget) -> None:
+    def show_tab(self, page: QWidget) -> None:
+        """Bring one of the tabs to the front."""
         self.tabs.setCurrentWidget(page.parentWidget().parentWidget())
 
     def _step(self, by: int) -> None:
         """Through the foci or, where there are none, through the patches."""
-        self._show_tab(self.evidence)
+        self.show_tab(self.evidence)
         (self.foci if self.foci.listed else self.gallery).step(by)
 
     def _open_dock(self, name: str) -> None:
@@ -322,7 +320,7 @@ class AnalyzeDock(QWidget):
         frame.raise_()
 
     def _draw_ruler(self) -> None:
-        self._show_tab(self.measure)
+        self.show_tab(self.measure)
         self.measure.draw_ruler()
 
     def _ask_for_slide(self) -> None:

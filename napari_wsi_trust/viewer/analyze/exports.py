@@ -3,13 +3,14 @@
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtWidgets import QFileDialog, QMenu
+from qtpy.QtWidgets import QFileDialog, QInputDialog, QMenu
 
 from napari_wsi_trust.annotations.drawing import Drawing, read_drawing
 from napari_wsi_trust.annotations.read import ANNOTATION_SUFFIXES
 from napari_wsi_trust.batch.results import ResultsFolder, kept_results
 from napari_wsi_trust.export.contents import Contents
 from napari_wsi_trust.export.formats import FORMATS, write_export
+from napari_wsi_trust.export.report import remember_author, report_author
 from napari_wsi_trust.files import stem_of
 from napari_wsi_trust.viewer.analyze.settings import Settings
 from napari_wsi_trust.viewer.canvas.layers import Subject
@@ -64,13 +65,20 @@ class Exports:
     def _export(self, slides: list[Path], key: str, name: str, case_name: str = "") -> None:
         kind = FORMATS[key]
         subject = self._subject
+        author = report_author()
+        if key == REPORT:
+            author, is_given = QInputDialog.getText(self._notice, kind.label, "Your name", text=author)
+            if not is_given:
+                return
         proposed = subject.path.parent / f"{Path(name).name}{kind.suffix}"
         path = QFileDialog.getSaveFileName(self._notice, f"Export as {kind.label}", str(proposed), kind.file_filter)[0]
         uncropped = self._settings.uncropped.value
 
         def write(_report: object) -> list[Contents]:
             contents = [_on_screen(subject) if slide == subject.path else _as_stored(slide) for slide in slides]
-            write_export(contents, key, Path(path), uncropped=uncropped, case_name=case_name)
+            write_export(contents, key, Path(path), uncropped=uncropped, case_name=case_name, author=author)
+            if key == REPORT:
+                remember_author(author)
             return contents
 
         if path:

@@ -11,7 +11,8 @@ from napari_wsi_trust.errors import ScaleError, TrustError
 from napari_wsi_trust.files import STARTER_MODEL, data_folder, write_text
 from napari_wsi_trust.lab import current_lab, name_lab
 from napari_wsi_trust.messages import Devices
-from napari_wsi_trust.model.config import Task, read_config
+from napari_wsi_trust.model.config import read_config
+from napari_wsi_trust.model.task import Task
 from napari_wsi_trust.result.request import AnalysisRequest, Effort
 from napari_wsi_trust.stored import Stored
 from napari_wsi_trust.viewer.widgets.charts import plain_label
@@ -69,6 +70,11 @@ class Settings(QObject):
             remembered.native.activated.connect(self._remember)
         for choice in (self.model, self.task, self.effort, self.device):
             choice.changed.connect(self._announce)
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What the chosen model is known to miss in the chosen organ."""
+        return next((task.caveats for task in self._tasks[self.model.value] if task.name == self.task.value), ())
 
     def request(self) -> AnalysisRequest:
         """Return the analysis that the choices ask for, whichever slide it is of."""
@@ -183,7 +189,7 @@ def _choices_file() -> Path:
 
 
 def _task_text(task: Task) -> str:
-    return f"{task.name} (experimental)" if getattr(task, "is_experimental", False) else task.name
+    return f"{task.name} (experimental)" if task.is_experimental else task.name
 
 
 def _scale_text(mpp: float | None) -> str:

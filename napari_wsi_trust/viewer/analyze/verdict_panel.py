@@ -7,6 +7,7 @@ from napari_wsi_trust.export.sentences import area_text, length_text, overridden
 from napari_wsi_trust.result.maps import Rgb, offers_terms, verdict_look
 from napari_wsi_trust.result.review import Review
 from napari_wsi_trust.result.types import Result
+from napari_wsi_trust.viewer.analyze.settings import Settings
 from napari_wsi_trust.viewer.canvas.layers import Subject
 from napari_wsi_trust.viewer.widgets.charts import BarChart, Row, plain_label
 from napari_wsi_trust.viewer.widgets.controls import OneLine, button, column, row, scrolling
@@ -19,9 +20,6 @@ SMALL = "font-size: 8pt"
 # In lines of text. The panel keeps its height, so that nothing below it moves.
 HEIGHT_LINES = 18
 MOST_BARS = 4
-STARTER_CAVEAT = (
-    "The starter model learnt from few slides. It can miss serrated lesions, signet ring cells and very small foci."
-)
 
 
 class VerdictPanel(QWidget):
@@ -36,7 +34,7 @@ class VerdictPanel(QWidget):
         self.headline = plain_label(style="font-weight: bold; font-size: 12pt")
         self.decisions = plain_label(style="font-weight: bold")
         self.reasons = plain_label(style=SMALL)
-        self.caveat = plain_label(STARTER_CAVEAT, SMALL)
+        self.caveat = plain_label(style=SMALL)
         self.scale = plain_label(style=f"{SMALL}; background: rgb(240, 200, 60); color: black; padding: 2px")
         self.restore_scale = button("Use the file's", self.stated_scale_wanted.emit)
         self.measures = OneLine(SMALL)
@@ -72,8 +70,8 @@ class VerdictPanel(QWidget):
         self.words.setMinimumHeight(1)
         self.setFixedHeight(HEIGHT_LINES * self.fontMetrics().height())
 
-    def show_verdict(self, subject: Subject | None, *, is_outdated: bool, lab: str, model: str) -> None:
-        """Show the slide and its verdict. Without one, `lab` and `model` are those that the next would have."""
+    def show_verdict(self, subject: Subject | None, settings: Settings, *, is_outdated: bool) -> None:
+        """Show the slide and its verdict. Without one, the lab, model and limits are those of the next."""
         result = subject.result if subject else None
         self.name.setText(subject.path.name if subject else "No slide is open")
         self._show_scale(subject)
@@ -88,8 +86,9 @@ class VerdictPanel(QWidget):
         self.brief.setVisible(result is not None)
         if result:
             self._show_brief(result)
-            lab = result.site or "not recorded"
-            model = result.model
+        lab = (result.site or "not recorded") if result else settings.lab.value
+        model = result.model if result else settings.model.value.name
+        self.caveat.setText(" ".join(result.caveats if result else settings.caveats))
         self.origin.setText(f"Lab: {lab} · Model: {model} · Research only")
 
     def _show_banner(self, result: Result | None, is_outdated: bool) -> None:

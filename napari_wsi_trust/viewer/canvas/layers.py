@@ -33,6 +33,8 @@ OVERLAY_NAME = "wsi_trust_overlay_name"
 MARKING = "wsi_trust_marking"
 #: What the colours of a marking mean, as pairs of text and colour.
 LEGEND = "wsi_trust_legend"
+#: The feature of a shape that is written beside it.
+CAPTION = "caption"
 PATCHES = "patches"
 NOT_TISSUE_RGBA = (20, 20, 20, 170)
 
@@ -228,10 +230,10 @@ def patches_layer(findings: Findings, subject: Subject) -> LayerData:
         "opacity": 1,
         "features": {
             "rank": list(range(1, len(corners) + 1)),
+            CAPTION: [str(rank) for rank in range(1, len(corners) + 1)],
             "term": [patch.term if offers_terms(findings) else "" for patch in findings.patches],
             "uncertainty": [round(patch.uncertainty, 2) for patch in findings.patches],
         },
-        "text": {"string": "{rank}", "color": "black", "size": 8, "anchor": "upper_left"},
     }
     settings = _overlay_settings(PATCHES, subject) | look | placement(subject.mpp)
     return [xy[:, ::-1] - 0.5 for xy in corners], settings, "shapes"

@@ -1,6 +1,5 @@
 """The layers that show what an analysis found: its maps and its patches."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,8 +13,6 @@ from napari_wsi_trust.viewer.canvas.layers import OVERLAY_NAME, OVERLAY_OF, PATC
 from napari_wsi_trust.viewer.canvas.napari_tuning import revealing
 from napari_wsi_trust.viewer.canvas.stage import Stage, place
 from napari_wsi_trust.viewer.widgets.pacer import Pacer
-
-NUMBERS_APART_SCREEN_PX = 26
 
 
 class Overlays(QObject):
@@ -38,7 +35,6 @@ class Overlays(QObject):
         self._is_switching = False
         stage.subject_changed.connect(self._draw_anew)
         stage.rescaled.connect(self._draw_anew)
-        stage.zoom_rested.connect(self._space_numbers)
         stage.released.connect(self._release)
 
     def draw(self, findings: Findings | None) -> None:
@@ -151,7 +147,6 @@ class Overlays(QObject):
         self._up_to_date.add(name)
         if not overlay:
             self._stage.keep_edges_thin(layer)
-            self._space_numbers()
 
     def _index_for(self, name: str) -> int:
         names = self._names()
@@ -159,24 +154,6 @@ class Overlays(QObject):
         below = [present[each] for each in names[: names.index(name)] if each in present]
         below += [layer for layer in self._layers if layer.metadata.get(SUBJECT) is self._stage.subject]
         return int(max(map(self._layers.index, below), default=-1)) + 1
-
-    def _space_numbers(self) -> None:
-        """Leave out a patch's number where it would lie on a better one's."""
-        layer = self._by_name().get(PATCHES)
-        if layer is None or not layer.nshapes:
-            return
-        zoom = self._stage.viewer.scene.camera.zoom * layer.scale[0]
-        taken: list[Any] = []
-        numbers = []
-        for rank, corners in enumerate(layer.data, start=1):
-            spot = corners.min(0) * zoom
-            has_room = all(math.dist(spot, other) >= NUMBERS_APART_SCREEN_PX for other in taken)
-            numbers.append(str(rank) if has_room else "")
-            if has_room:
-                taken.append(spot)
-        if numbers != np.ravel(layer.text.values).tolist():
-            layer.text.string = numbers
-            layer.refresh_text()
 
     def _follow_eye(self, event: Any) -> None:
         if self._is_switching or self._stage.markings_are_hidden:

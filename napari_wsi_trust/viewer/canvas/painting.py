@@ -1,22 +1,24 @@
 """napari's layers drawn by Qt, at any size and for any view: for a saved picture, and for the second view."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from napari.layers import Image, Layer, Shapes, Vectors
 from numpy.typing import NDArray
 from qtpy.QtCore import QLineF, QPointF, QRectF, Qt
-from qtpy.QtGui import QColor, QFont, QPainter, QPainterPath, QPen
+from qtpy.QtGui import QColor, QFont, QPainter, QPen
 
 from napari_wsi_trust.export.sentences import length_text
 from napari_wsi_trust.slide.geometry import Box
+from napari_wsi_trust.viewer.canvas.layers import CAPTION
 from napari_wsi_trust.viewer.canvas.lines import segments_of
 from napari_wsi_trust.viewer.canvas.shapes import as_geometry
 from napari_wsi_trust.viewer.widgets.controls import qt_image
 
 LINE_PX = 2
-TEXT_PX = 14
+TEXT_PX = 12
+PLATE_COLOUR = QColor(255, 255, 255, 215)
 MARGIN_PX = 12
 
 
@@ -30,8 +32,9 @@ class Painting:
         self._mpp = mpp
         self._zoom = width_px / view.width
         self._boldness = boldness
-        self._font = QFont()
-        self._font.setPixelSize(round(TEXT_PX * boldness))
+        font = QFont()
+        font.setPixelSize(round(TEXT_PX * boldness))
+        painter.setFont(font)
         painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
 
     def draw(self, layers: Iterable[Layer]) -> None:
@@ -46,6 +49,26 @@ class Painting:
                 self._draw_shapes(layer)
         self._painter.setOpacity(1)
 
+    def draw_captions(self, layers: Sequence[Layer]) -> list[str]:
+        """Write beside each shape of ours, and return what was written. None covers another: the upper layer's wins."""
+        picture = QRectF(0, 0, self._view.width * self._zoom, self._view.height * self._zoom)
+        plates: list[QRectF] = []
+        written = []
+        for layer in reversed(layers):
+            if not isinstance(layer, Shapes) or CAPTION not in layer.features:
+                continue
+            for vertices, kind, text in zip(layer.data, layer.shape_type, layer.features[CAPTION], strict=False):
+                points = self._to_picture(layer, vertices[:, ::-1] + 0.5)
+                top = QPointF(*points[points[:, 1].argmin()])
+                plate = self._plate_for(text)
+                # A square's number lies inside it, or it would seem to be of the square above.
+                (plate.moveTopLeft if kind == "rectangle" else plate.moveBottomLeft)(top)
+                if text and plate.intersects(picture) and not any(map(plate.intersects, plates)):
+                    self._write(text, plate)
+                    plates.append(plate)
+                    written.append(text)
+        return written
+
     def draw_scale_bar(self) -> None:
         """Draw a bar of a round length in the lower left corner, if the scale is known."""
         if self._mpp is None:
@@ -56,10 +79,14 @@ class Painting:
         length_px = length_um / self._mpp * self._zoom
         unit_px = MARGIN_PX * self._boldness
         bottom = self._view.height * self._zoom - unit_px
-        plate = QRectF(unit_px, bottom - 3 * unit_px, max(length_px, 5 * unit_px) + unit_px, 3 * unit_px)
-        self._painter.fillRect(plate, QColor(255, 255, 255, 220))
-        self._painter.fillRect(QRectF(1.5 * unit_px, bottom - 0.9 * unit_px, length_px, unit_px / 3), QColor("black"))
-        self._write(length_text(length_um / 1000), QPointF(1.5 * unit_px, bottom - 1.4 * unit_px))
+        text = length_text(length_um / 1000)
+        plate = self._plate_for(text)
+        plate.setWidth(max(plate.width(), length_px + unit_px))
+        plate.moveBottomLeft(QPointF(unit_px, bottom - unit_px))
+        self._write(text, plate)
+        self._painter.fillRect(QRectF(plate.left(), plate.bottom(), plate.width(), unit_px), PLATE_COLOUR)
+        bar = QRectF(plate.center().x() - length_px / 2, plate.bottom() + unit_px / 4, length_px, unit_px / 3)
+        self._painter.fillRect(bar, QColor("black"))
 
     def _to_picture(self, layer: Layer, points: NDArray[np.floating]) -> NDArray[np.float64]:
         """From x and y in the layer's pixels, counted from the first one's corner."""
@@ -85,13 +112,8 @@ class Painting:
             self._draw_segments(segments[(layer.edge_color == colour).all(1)], colour)
 
     def _draw_shapes(self, layer: Shapes) -> None:
-        captions = np.broadcast_to(layer.text.values, layer.nshapes)
-        for index, (vertices, kind) in enumerate(zip(layer.data, layer.shape_type, strict=True)):
-            segments = self._to_picture(layer, segments_of(as_geometry(vertices, kind)))
-            self._draw_segments(segments, layer.edge_color[index])
-            if len(segments):
-                left, top = segments.min((0, 1))
-                self._write(str(captions[index]), QPointF(left, top - 2 * LINE_PX * self._boldness))
+        for vertices, kind, colour in zip(layer.data, layer.shape_type, layer.edge_color, strict=True):
+            self._draw_segments(self._to_picture(layer, segments_of(as_geometry(vertices, kind))), colour)
 
     def _draw_segments(self, segments: NDArray[np.float64], rgba: NDArray[np.floating]) -> None:
         far = np.array([self._view.width, self._view.height]) * self._zoom
@@ -102,9 +124,11 @@ class Painting:
         for ends in segments[is_seen].reshape(-1, 4).tolist():
             self._painter.drawLine(QLineF(*ends))
 
-    def _write(self, text: str, start: QPointF) -> None:
-        """In black with a white rim, which reads on any stain."""
-        letters = QPainterPath()
-        letters.addText(start, self._font, text)
-        self._painter.strokePath(letters, QPen(QColor("white"), 3 * self._boldness))
-        self._painter.fillPath(letters, QColor("black"))
+    def _write(self, text: str, plate: QRectF) -> None:
+        self._painter.fillRect(plate, PLATE_COLOUR)
+        self._painter.setPen(QColor("black"))
+        self._painter.drawText(plate, Qt.AlignmentFlag.AlignCenter, text)
+
+    def _plate_for(self, text: str) -> QRectF:
+        metrics = self._painter.fontMetrics()
+        return QRectF(0, 0, metrics.horizontalAdvance(text) + metrics.height() / 3, metrics.height())

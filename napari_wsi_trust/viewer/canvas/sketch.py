@@ -14,7 +14,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_wsi_trust.annotations.shapes import parts_of
 from napari_wsi_trust.result.maps import Rgb
 from napari_wsi_trust.slide.regions import Region
-from napari_wsi_trust.viewer.canvas.layers import MARKING, LayerData, Subject, outlines_layer, placement
+from napari_wsi_trust.viewer.canvas.layers import CAPTION, MARKING, LayerData, Subject, outlines_layer, placement
 from napari_wsi_trust.viewer.canvas.outlines import Outlines
 from napari_wsi_trust.viewer.canvas.pyramid import read_ahead
 from napari_wsi_trust.viewer.canvas.shapes import as_geometry, as_shape
@@ -205,9 +205,8 @@ class Sketch(QObject):
         if (layer := self.layer) is not None and self._indices:
             self._is_writing = True
             shown = [self.regions[index] for index in self._indices]
-            layer.features = {"label": [self.caption_of(region) for region in shown]}
-            layer.feature_defaults = {"label": ""}
-            layer.text = {"string": "{label}", "color": "black", "size": 9, "anchor": "upper_left"}
+            layer.features = {CAPTION: [self.caption_of(region) for region in shown]}
+            layer.feature_defaults = {CAPTION: ""}
             if self.colour_of and layer.nshapes == len(shown):
                 layer.edge_color = np.array([self.colour_of(region.label) for region in shown]) / 255
             self._is_writing = False

@@ -44,6 +44,8 @@ class Stage(QObject):
     #: By any edit of the current slide's review, and by undoing one.
     review_changed = Signal()
     markings_hidden = Signal(bool)
+    #: Any layer has been added, removed or changed.
+    layers_changed = Signal()
     view_changed = Signal()
     zoom_rested = Signal()
     pointer_moved = Signal()
@@ -64,6 +66,7 @@ class Stage(QObject):
         self._soon = QTimer(self, singleShot=True, timeout=self.follow_viewer)
         self._after_zoom = QTimer(self, singleShot=True, interval=ZOOM_REST_MS, timeout=self._rest_from_zoom)
         self._connections = [
+            (viewer.layers.events, self._follow_layers),
             (viewer.layers.events.inserted, self._follow_soon),
             (viewer.layers.events.removed, self._follow_soon),
             (viewer.layers.selection.events.active, self._follow_soon),
@@ -91,6 +94,9 @@ class Stage(QObject):
         for layer in list(layers):
             if MARKING in layer.metadata:  # Without the dock, edits to them would not be saved.
                 layers.remove(layer)
+
+    def _follow_layers(self, _event: object) -> None:
+        self.layers_changed.emit()
 
     def _follow_zoom(self) -> None:
         self._after_zoom.start()

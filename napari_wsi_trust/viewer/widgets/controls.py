@@ -12,6 +12,7 @@ from qtpy.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
+    QMenu,
     QPushButton,
     QScrollArea,
     QSizePolicy,
@@ -79,6 +80,13 @@ def button(text: str, action: Callable[[], object], tooltip: str = "", *, checka
     """Return a button that calls the action."""
     made = SnugButton(text, toolTip=tooltip, checkable=checkable, styleSheet=BUTTON_STYLE)
     made.clicked.connect(lambda: action())
+    return made
+
+
+def menu_button(text: str, menu: QMenu, tooltip: str = "") -> QPushButton:
+    """Return a button that opens the menu."""
+    made = SnugButton(text, toolTip=tooltip, styleSheet=f"{BUTTON_STYLE} QPushButton::menu-indicator {{ width: 0 }}")
+    made.setMenu(menu)
     return made
 
 

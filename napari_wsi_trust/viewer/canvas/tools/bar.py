@@ -11,6 +11,7 @@ from superqt import QFlowLayout
 from napari_wsi_trust.viewer.canvas.lens import POWER_AT_1_MPP, Lens
 from napari_wsi_trust.viewer.canvas.overlays import Overlays
 from napari_wsi_trust.viewer.canvas.stage import Stage
+from napari_wsi_trust.viewer.canvas.tools.captions import Captions
 from napari_wsi_trust.viewer.canvas.tools.colour_key import ColourKey
 from napari_wsi_trust.viewer.canvas.tools.label import show_label
 from napari_wsi_trust.viewer.canvas.tools.map_chooser import MapChooser
@@ -19,7 +20,7 @@ from napari_wsi_trust.viewer.canvas.tools.picture import ask_and_save_picture
 from napari_wsi_trust.viewer.canvas.tools.readout import Readout
 from napari_wsi_trust.viewer.canvas.tools.second_view import SecondView
 from napari_wsi_trust.viewer.canvas.tools.tray import Tray
-from napari_wsi_trust.viewer.widgets.controls import Notice, button, column, row
+from napari_wsi_trust.viewer.widgets.controls import Notice, button, column, menu_button, row
 
 POWERS = (2, 4, 10, 20, 40)
 
@@ -40,6 +41,7 @@ class ViewBar(QWidget):
         self.readout = Readout(stage, overlays, self.maps)
         self.colour_key = ColourKey(stage, overlays, self.maps)
         self.navigator = Navigator(stage, lens, notice)
+        self.captions = Captions(stage, lens)
         self.tray = Tray(stage)
         self.second_view = SecondView(stage, lens)
         self.fit = button("Fit", lens.show_whole_slide, "The whole slide (key 0)")
@@ -52,7 +54,7 @@ class ViewBar(QWidget):
         self.overview_button = button("Overview", self._toggle_overview, "Show or hide it (key O)", checkable=True)
         self.overview_button.setChecked(True)
         self.compare_menu = QMenu(self, aboutToShow=self._list_comparisons)
-        self.compare_button = button("Side by side", self._offer_comparisons, "Two slides, or two magnifications")
+        self.compare_button = menu_button("Side by side", self.compare_menu, "Two slides, or two magnifications")
         self.picture_button = button("Save picture", self._save_picture, "The view, with a scale bar and a legend")
         self._lay_out()
         self._bind_keys()
@@ -75,14 +77,19 @@ class ViewBar(QWidget):
         whole.addLayout(slides, stretch=1)
         whole.addWidget(self)
         centre.layout().addLayout(whole)
-        self.navigator.lay_on(self.canvas)
-        self.colour_key.lay_on(self.canvas)
+        for part in (self.captions, self.navigator, self.colour_key):
+            part.lay_on(self.canvas)
         for watcher in (self._lens, self.readout):
             self.canvas.installEventFilter(watcher)
         self.tray.show_case(self.tray.case_name, self.tray.slides)
 
+    def focus_canvas(self) -> None:
+        """Take the keyboard from any text box, which would swallow the keys."""
+        if self.canvas:
+            self.canvas.setFocus()
+
     def _leave_window(self) -> None:
-        for part in (self, self.tray, self.second_view, self.navigator, self.colour_key):
+        for part in (self, self.tray, self.second_view, self.captions, self.navigator, self.colour_key):
             part.setParent(None)
 
     def _lay_out(self) -> None:
@@ -124,9 +131,6 @@ class ViewBar(QWidget):
         assert self._stage.subject is not None
         with self._notice.reporting():
             show_label(self._stage.subject, self)
-
-    def _offer_comparisons(self) -> None:
-        self.compare_menu.popup(self.compare_button.mapToGlobal(self.compare_button.rect().topLeft()))
 
     def _list_comparisons(self) -> None:
         assert self._stage.subject is not None

@@ -61,7 +61,9 @@ def picture_of(stage: Stage, view: Box, key: ColourKey, width_px: int) -> QImage
     try:
         painter.setClipRect(0, 0, width_px, height_px)
         painting = Painting(painter, view, stage.subject.mpp, width_px, boldness)
-        painting.draw(layer for layer in stage.viewer.layers if layer.visible)
+        visible = [layer for layer in stage.viewer.layers if layer.visible]
+        painting.draw(visible)
+        painting.draw_captions(visible)
         painting.draw_scale_bar()
         painter.setClipping(False)
         painter.translate(0, height_px)
