@@ -1,13 +1,10 @@
 """What the viewer and its worker process send each other, over pipes that only the two of them hold."""
 
-import pickle
 from dataclasses import dataclass
 from pathlib import Path
 
 from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.result.types import Update
-
-LENGTH_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -54,9 +51,3 @@ class Devices:
 
 
 Answer = Reply | Preload | Devices
-
-
-def framed(message: Order | Answer) -> bytes:
-    """The message's bytes, after their count."""
-    body = pickle.dumps(message)
-    return len(body).to_bytes(LENGTH_BYTES) + body

@@ -6,7 +6,6 @@ fluid, and a GPU error costs only the analysis.
 
 import gc
 import queue
-import sys
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -108,11 +107,9 @@ def main() -> None:
     send = take_output()
     # Searching the objects that the imports make for garbage would add a third to their time.
     gc.disable()
-    import napari_wsi_trust.analysis.pipeline
+    import napari_wsi_trust.analysis.pipeline  # noqa: F401
     from napari_wsi_trust.encoder.devices import find_devices
 
-    if sys.platform == "win32":  # There it cannot be imported once the worker listens.
-        import napari_wsi_trust.encoder.timm_format  # noqa: F401
     gc.freeze()
     gc.enable()
 
