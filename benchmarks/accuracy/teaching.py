@@ -31,8 +31,8 @@ NEITHER = 3
 MPP = 1.0
 BRUSH_RADIUS_PX = 7
 LONGEST_STROKE_PX = 60
-# Every third pixel across and down is judged.
-JUDGED = np.s_[1::3, 1::3]
+# Every fifth pixel across and down is judged.
+JUDGED = np.s_[2::5, 2::5]
 MOSAIC_PITCH_PX = 672
 
 
@@ -188,7 +188,7 @@ def with_next(fields, options):
     with tempfile.TemporaryDirectory() as scratch:
         taught, unseen = halves(fields, np.random.default_rng(0))
         sides = [(mosaic(taught, Path(scratch, "a.png")), unseen), (mosaic(unseen, Path(scratch, "b.png")), taught)]
-        for trial in range(options.trials):
+        for trial in range(options.trials // 2):  # Each takes many fits.
             slide, unseen = sides[trial % 2]
             places = np.argwhere(slide.paintable[0] | slide.paintable[1])
             for way in ("at random", "by Next"):

@@ -32,8 +32,8 @@ GAIN = 3.0
 COARSE_ADVICE = 0.25
 # Tiles that are scored together stay in the processor's cache.
 SCORED_AT_ONCE = 16
-# About a tenth of a second's work on tiles whose features are ready.
-READY_BLOCKS_A_STEP = 16
+# Under a tenth of a second's work on tiles whose features are ready.
+READY_BLOCKS_A_STEP = 8
 
 
 class Mapper:

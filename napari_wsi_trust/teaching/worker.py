@@ -56,6 +56,9 @@ class Session:
 
     def take(self, orders: list[messages.Order]) -> None:
         """Carry out the orders, but for lessons that a later one replaces."""
+        if not orders:
+            return
+        self._steps = None  # This ends its reading, before its slide may be closed.
         is_asked = any(isinstance(order, messages.Question) for order in orders)
         lessons = [order for order in orders if isinstance(order, messages.Teach)]
         for order in orders:
@@ -71,10 +74,10 @@ class Session:
                         self._send_areas()
                     case messages.FindNext() | messages.FindSimilar() | messages.Save() | messages.Measure():
                         self._reply(self._answer(order))
-        if orders:
-            self._steps = self._mapper.steps(self._view) if self._mapper and self._view else None
-            if self._steps is None:
-                self._keep_examples()
+        if self._mapper and self._view:
+            self._steps = self._mapper.steps(self._view)
+        else:
+            self._keep_examples()
 
     def step(self) -> bool:
         """Map a little more, and return whether there was anything to do."""

@@ -123,7 +123,7 @@ class TeachDock(QWidget):
             5, 100, DEFAULT_FILL_PERCENT, "How strongly the map is filled. Hold V to see the bare slide"
         )
         self.outlined = button("Outlined", self._draw, "Draw only the classes' borders (M)", checkable=True)
-        self.undo_button = button("Undo", self.notebook.undo, "Take back the last change (Ctrl+Z)")
+        self.undo_button = button("Undo", self._undo, "Take back the last change (Ctrl+Z)")
         self.redo_button = button("Redo", self.notebook.redo, "Make it again (Ctrl+Shift+Z)")
         self.next_button = button(
             "Next", lambda: self.live.ask(messages.FindNext()), "Go where a stroke helps most (N)"
@@ -175,6 +175,7 @@ class TeachDock(QWidget):
             (self.stage.review_changed, self._follow_outlines),
             (self.stage.view_changed, self._follow_view),
             (self.stage.released, self._close),
+            (self.analyze.tools.ruler_wanted, partial(self._take_tool, None)),
             (self.live.mapped, self._show_mapped),
             (self.live.answered, self._show_answer),
             (self.classes.chosen, partial(self._take_tool, Tool.BRUSH)),
@@ -208,7 +209,7 @@ class TeachDock(QWidget):
         self._come_or_go(True)
 
     def _come_or_go(self, is_in_front: bool) -> None:
-        if is_in_front == self._is_in_front or self.brush is None:
+        if is_in_front == self._is_in_front or self.brush is None or self.window().isMinimized():
             return
         self._is_in_front = is_in_front
         if is_in_front:
@@ -298,6 +299,13 @@ class TeachDock(QWidget):
         if self.notebook.lesson is lesson:
             self._follow_view()
             self._draw()
+
+    def _undo(self) -> None:
+        before = self.notebook.lesson
+        self.notebook.undo()
+        here = self.stage.subject and self.stage.subject.fingerprint
+        if any(each.fingerprint != here for each in set(before.slides) ^ set(self.notebook.lesson.slides)):
+            self.remark("That changed the strokes on another slide. Redo puts them back as they were.")
 
     def _pick(self, x: float, y: float) -> None:
         self.message.say("Searching…")

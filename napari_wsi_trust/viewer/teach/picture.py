@@ -17,6 +17,8 @@ from napari_wsi_trust.teaching.tissue_map import TissueMap
 
 STROKE_ALPHA = 215
 STROKE_EDGE = (0, 0, 0, 255)
+# A wider one, such as an imported outline, would hide the tissue and the map, and so is only outlined.
+WIDEST_FILLED_STROKE_PX = 50
 BORDER_ALPHA = 235
 HATCH_PX = 4
 # Where a token spans fewer pixels than this, borders would be all that one sees of a filled map.
@@ -78,11 +80,14 @@ def _draw(image: Image.Image, polygon: shapely.Geometry, colour: Rgb) -> None:
     """Through a stencil, so that what lies in a hole stays."""
     left, top = np.maximum(polygon.bounds[:2], 0).astype(int).tolist()
     right, bottom = np.minimum(np.add(polygon.bounds[2:], 2), image.size).astype(int).tolist()
-    if right > left and bottom > top:
+    rings = [shapely.get_coordinates(ring) for ring in shapely.get_rings(polygon)]
+    if 2 * polygon.area > WIDEST_FILLED_STROKE_PX * polygon.length:
+        for ring in rings:
+            ImageDraw.Draw(image).line(ring.ravel().tolist(), (*colour, 255), width=5)
+    elif right > left and bottom > top:
         stencil = Image.new("1", (right - left, bottom - top))
-        rings = [shapely.get_coordinates(ring) for ring in shapely.get_rings(polygon)]
         for number, ring in enumerate(rings):
             ImageDraw.Draw(stencil).polygon((ring - (left, top)).ravel().tolist(), fill=int(number == 0))
         image.paste((*colour, STROKE_ALPHA), (left, top, right, bottom), stencil)
-        for ring in rings:
-            ImageDraw.Draw(image).line(ring.ravel().tolist(), STROKE_EDGE)
+    for ring in rings:
+        ImageDraw.Draw(image).line(ring.ravel().tolist(), STROKE_EDGE)
