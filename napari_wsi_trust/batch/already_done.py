@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from napari_wsi_trust.errors import TrustError
+from napari_wsi_trust.model import validations
 from napari_wsi_trust.model.digest import model_digest
 from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.slide.identity import digest_of, file_key
@@ -31,7 +32,7 @@ def analysis_key(path: Path, request: AnalysisRequest) -> str:
     """Return a key for all that decides a verdict. The device does not."""
     return work_key(
         path,
-        model_digest(request.model_folder),
+        model_state(request),
         request.task,
         request.mpp,
         request.effort.value,
@@ -39,6 +40,11 @@ def analysis_key(path: Path, request: AnalysisRequest) -> str:
         request.region and content_key([request.region]),
         request.scope,
     )
+
+
+def model_state(request: AnalysisRequest) -> tuple[str, str]:
+    """Return what changes when the request's model does, or its validations at the request's lab."""
+    return model_digest(request.model_folder), validations.stamp(request.model_folder, request.site)
 
 
 def content_key(files: Iterable[Path]) -> str:

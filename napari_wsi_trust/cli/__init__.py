@@ -1,6 +1,8 @@
 """The `wsi-trust` command line."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -29,6 +31,10 @@ def run_command(argv: Sequence[str] | None) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status. A failure is one sentence on standard error."""
+    if argv is None:
+        # The process is our own. Searching torch's objects for garbage, as it loads and at exit, takes a second.
+        gc.set_threshold(*gc.get_threshold()[:2], 100)
+        atexit.register(gc.freeze)
     try:
         return run_command(argv)
     except KeyboardInterrupt:

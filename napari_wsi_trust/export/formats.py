@@ -60,9 +60,3 @@ def exported_text(slides: Sequence["Contents"], key: str, **options: Any) -> str
 def write_export(slides: Sequence["Contents"], key: str, path: Path, **options: Any) -> None:
     """Write an export in place of `path`, so the caller asks first."""
     write_text(path, exported_text(slides, key, **options))
-
-
-def export_text(result: Any, review: Any, format: str, *, uncropped: bool = False) -> str:
-    from napari_wsi_trust.export.contents import Contents
-
-    return exported_text([Contents.of_result(result, review)], format, uncropped=uncropped)

@@ -61,7 +61,7 @@ def write(slides: Sequence[Contents], options: ExportOptions) -> str:
         lab=current_lab(),
         conclusion=conclude_case(results) if any(results) else None,
         sections=list(map(_section, slides)),
-        models=list({(r.model_digest, r.task, r.site, getattr(r, "validation", "")): r for r in results if r}.values()),
+        models=list({(r.model_digest, r.task, r.site, r.validation): r for r in results if r}.values()),
         decisions=DECISIONS,
         most_close_ups=MOST_CLOSE_UPS,
         shown_attention=shown_attention,

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 import pytest
 
+from napari_wsi_trust.batch.already_done import analysis_key
 from napari_wsi_trust.batch.results import keep_result, kept_results
 from napari_wsi_trust.files import STARTER_MODEL
+from napari_wsi_trust.model import validations
 from napari_wsi_trust.model.digest import model_digest
 from napari_wsi_trust.result.review import Review, save_review
 from napari_wsi_trust.result.store import with_slide_at
@@ -67,3 +69,14 @@ def test_a_later_result_at_the_files_scale_never_replaces_a_corrected_one(result
     keep_result(replace(result, slide=replace(result.slide, mpp=2.0), request=replace(result.request, mpp=2.0)))
     keep_result(result)
     assert [each.slide.mpp for each in kept_results(result.slide.path)] == [2.0]
+
+
+def test_work_is_done_again_for_another_lab_or_validation(result, monkeypatch):
+    slide = result.slide.path
+    key = analysis_key(slide, result.request)
+    assert analysis_key(slide, replace(result.request, device="cpu")) == key
+    assert analysis_key(slide, replace(result.request, site="another lab")) != key
+    keep_result(result)
+    monkeypatch.setattr(validations, "stamp", lambda _model, _site: "a new validation")
+    assert analysis_key(slide, result.request) != key
+    assert kept(slide) == []

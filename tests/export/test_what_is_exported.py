@@ -151,3 +151,11 @@ def test_the_report_never_shows_another_slides_pixels(finding):
     page = text_of(with_slide_at(finding, SAMPLE_SLIDE), "report")
     assert page.count("<img") == 2
     assert "not at hand" in page
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_the_report_and_a_notebook_carry_the_models_limits_and_validation(negative, count):
+    result = replace(negative, caveats=("It misses serrated lesions.",), validation="It is not validated here.")
+    for page in (exported_text([Contents.of_result(result)] * count, "report"), result._repr_html_()):
+        assert [page.count(sentence) for sentence in (*result.caveats, result.validation)] == [1, 1]
+        assert result.headline in page and "<img" in page

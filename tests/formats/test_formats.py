@@ -11,7 +11,8 @@ import shapely
 from cohorts import WIDTH, write_features
 
 from napari_wsi_trust import SAMPLE_SLIDE, analyze
-from napari_wsi_trust.export.formats import FORMATS, export_text
+from napari_wsi_trust.export.contents import Contents
+from napari_wsi_trust.export.formats import FORMATS, exported_text
 from napari_wsi_trust.result.review import Review, read_review_file
 from napari_wsi_trust.result.store import load_result
 from napari_wsi_trust.slide.readers.formats import fingerprint
@@ -41,7 +42,9 @@ def test_a_version_1_result_opens_whole():
     assert_holds(asdict(result), stored)
     assert result.slide.fingerprint == fingerprint(SAMPLE_SLIDE)  # Reviews are found by it, too.
     assert result.slide.path.name == SAMPLE_SLIDE.name
-    assert all("in the chosen region" in export_text(result, Review(), format) for format in FORMATS)
+    assert all(
+        "in the chosen region" in exported_text([Contents.of_result(result, Review())], format) for format in FORMATS
+    )
 
 
 def test_a_version_1_model_gives_the_verdict_that_it_gave(tmp_path):

@@ -56,6 +56,7 @@ class TrainingDock(CommandDock):
         self.table.ticks_changed.connect(self._list_terms)
         self.sheet.editingFinished.connect(self._list_terms)
         self.reviews_changed.connect(self._list_reviews)
+        self.came_to_front.connect(self.table.show_cases)  # The Worklist may have changed them.
         self._list_models()
         self._show_source()
 
@@ -93,12 +94,6 @@ class TrainingDock(CommandDock):
             widget.setEnabled(not self.is_running)
         for widget in (self.models, self.use_button, self.card_button):
             widget.setEnabled(self.models.count() > 0)
-
-    def place(self) -> None:
-        """Become a tab, and look at the cases whenever it comes to the front: the Worklist may have changed them."""
-        super().place()
-        if frame := frame_of(self):
-            frame.visibilityChanged.connect(lambda is_in_front: self.table.show_cases() if is_in_front else None)
 
     @property
     def _source(self) -> Source:

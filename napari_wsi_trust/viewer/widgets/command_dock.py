@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import napari
-from qtpy.QtCore import QCoreApplication, QEvent, QFileSystemWatcher, QProcess, QTimer
+from qtpy.QtCore import QCoreApplication, QEvent, QFileSystemWatcher, QProcess, QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.result.review import reviews_folder
 from napari_wsi_trust.training.progress import Count, Failure, Record, from_line
-from napari_wsi_trust.viewer.docks import analyze_dock, place_beside
+from napari_wsi_trust.viewer.docks import analyze_dock, frame_of, place_beside
 from napari_wsi_trust.viewer.widgets.controls import Notice, button
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ REVIEW_PAUSE_MS = 400
 
 class CommandDock(QWidget):
     """A tab beside the Analyze dock that runs one command at a time, and hears of it as records."""
+
+    came_to_front = Signal()
 
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__()
@@ -44,11 +46,11 @@ class CommandDock(QWidget):
         with self.message.reporting():
             reviews_folder().mkdir(parents=True, exist_ok=True)
             QFileSystemWatcher([str(reviews_folder())], self).directoryChanged.connect(lambda _: pause.start())
-        self.analyze_dock()
+        analyze_dock(viewer)
         # napari frames this widget only once it is made, and at first under the others, for which it would make the
         # window taller than the screen.
         self.setMinimumHeight(1)
-        QTimer(self, singleShot=True, timeout=self.place).start()
+        QTimer(self, singleShot=True, timeout=self._place).start()
 
     @property
     def is_running(self) -> bool:
@@ -108,10 +110,15 @@ class CommandDock(QWidget):
             self.shut_down()
         super().changeEvent(event)
 
-    def place(self) -> None:
-        """Become a tab beside the Analyze dock."""
+    def _place(self) -> None:
         place_beside(self)
         self.setMinimumHeight(0)
+        if frame := frame_of(self):
+            frame.visibilityChanged.connect(self._follow_frame)
+
+    def _follow_frame(self, is_in_front: bool) -> None:
+        if is_in_front:
+            self.came_to_front.emit()
 
     def _read_records(self) -> None:
         while self.process.canReadLine():

@@ -10,9 +10,9 @@ import napari
 from qtpy.QtCore import QModelIndex, Qt, QTimer
 from qtpy.QtWidgets import QApplication, QComboBox, QFileDialog, QLineEdit
 
+from napari_wsi_trust.batch.already_done import model_state
 from napari_wsi_trust.batch.cases import Case
 from napari_wsi_trust.errors import ScaleError, TrustError
-from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.result.review import review_stamp
 from napari_wsi_trust.training.progress import Output, Record
 from napari_wsi_trust.viewer.analyze.dock import AnalyzeDock
@@ -35,9 +35,9 @@ class WorklistDock(CommandDock):
     """It asks what the Analyze dock's choices ask, and shares its results with that dock."""
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer)
         self._followed: AnalyzeDock | None = None
         self.listing: Listing | None = None
-        super().__init__(napari_viewer)
         self.question = Question(None)
         #: How many slides Analyze all began with, while it runs.
         self._batch_size = 0
@@ -50,6 +50,10 @@ class WorklistDock(CommandDock):
         self._lay_out()
         self.analyses.finished.connect(self._take_analysis)
         self.reviews_changed.connect(self._follow_reviews)
+        # Another tab may have validated the model, and a recorded term may have ended a validation.
+        self.came_to_front.connect(self._follow_choices)
+        self.reviews_changed.connect(self._follow_choices)
+        self.analyze_dock()
         self.message.say("Choose the organ in the Analyze tab, and then a folder of slides here.")
         self.refresh()
 
@@ -87,7 +91,7 @@ class WorklistDock(CommandDock):
         if self.listing is None or self.is_running:
             return
         with self.message.reporting():
-            if self._chosen_request() != self.question.request:
+            if self._chosen_question() != self.question:
                 self._ask_again()
             listed = (self.listing.slides[path] for case in self.listing.cases for path in case.slides)
             # Those that failed go last, so that one which is slow to fail holds up no other.
@@ -209,21 +213,24 @@ class WorklistDock(CommandDock):
         layout.setStretchFactor(self.table, 1)
         layout.setContentsMargins(2, 9, 2, 2)
 
-    def _chosen_request(self) -> AnalysisRequest:
-        return replace(self.analyze_dock().settings.request(), mpp=self.typed_mpp())
+    def _chosen_question(self) -> Question:
+        assert self.listing is not None
+        request = replace(self.analyze_dock().settings.request(), mpp=self.typed_mpp())
+        return Question(request, self.listing.batch_results, model_state(request))
 
-    def _request_if_any(self) -> AnalysisRequest | None:
+    def _question_so_far(self) -> Question:
+        assert self.listing is not None
         try:
-            return self._chosen_request()
-        except TrustError:
-            return None  # Analyze all says what is missing.
+            return self._chosen_question()
+        except (TrustError, OSError):
+            return Question(None, self.listing.batch_results)  # Analyze all says what is missing.
 
     def _ask_again(self) -> None:
         """No row keeps an answer to another question."""
         assert self.listing is not None
         self.analyses.stop()
         self._cancel_lookups()
-        self.question = Question(self._request_if_any(), self.listing.batch_results)
+        self.question = self._question_so_far()
         for path, slide in self.listing.slides.items():
             self.listing.slides[path] = replace(slide, result=None, failure="")
         self._look_up(self.listing.slides)
@@ -307,7 +314,7 @@ class WorklistDock(CommandDock):
             self._get_next_ready()
 
     def _follow_choices(self) -> None:
-        if self.listing and not self.is_running and self._request_if_any() != self.question.request:
+        if self.listing and not self.is_running and self._question_so_far() != self.question:
             self._ask_again()
 
     def _follow_reviews(self) -> None:

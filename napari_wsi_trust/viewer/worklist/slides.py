@@ -84,6 +84,8 @@ class Question:
     request: AnalysisRequest | None
     #: Result files that a batch wrote, by their slides.
     batch_results: Mapping[Path, list[Path]] = field(default_factory=dict)
+    #: With a new validation or new weights, the same request is another question.
+    model_state: object = None
 
     def request_for(self, slide: Path) -> AnalysisRequest:
         """Return the request for one slide, on which the user's own scale, region and strike-outs hold."""
