@@ -13,11 +13,11 @@ from xml.etree import ElementTree
 import pytest
 import shapely
 from slides import dermis, write_tiff
+from verdicts import contents_for
 
 from napari_wsi_trust import SAMPLE_SLIDE
 from napari_wsi_trust.batch.summary import add_to_summary, failure, read_summary, verdict_row
 from napari_wsi_trust.cli import main
-from napari_wsi_trust.export.contents import Contents
 from napari_wsi_trust.export.formats import exported_text
 from napari_wsi_trust.files import atomic
 from napari_wsi_trust.result.review import Review, review_files, save_review
@@ -152,7 +152,7 @@ def test_users_text_stays_text(planted_result, tmp_path):
     text = words + "\x00\x1b\udc80"
     result = replace(with_slide_at(planted_result, Path("<script>.svs")), task=text, reasons=(text,), model=text)
     review = Review(text, text, (Region(shapely.box(0, 0, 9, 9), text),))
-    slides = [Contents.of_result(result, review)]
+    slides = [contents_for("imagescope", result, review)]
     for format in ("asap", "imagescope"):
         root = ElementTree.fromstring(exported_text(slides, format).encode())
         assert words + "\N{REPLACEMENT CHARACTER}" * 3 in {element.get("Name") for element in root.iter()}

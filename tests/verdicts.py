@@ -5,7 +5,9 @@ from dataclasses import replace
 import shapely
 from slides import MARK
 
+from napari_wsi_trust.export.contents import Contents
 from napari_wsi_trust.result.types import NOT_VALIDATED, Focus, Status
+from napari_wsi_trust.slide.geometry import Box
 
 FOCUS_OUTLINE = shapely.Point(MARK.x + 200, MARK.y + 200).buffer(120)
 FOCUS = Focus(
@@ -40,3 +42,13 @@ def verdict(result, standing, *, finding, confidence=0.9):
         foci=(FOCUS,) if finding else (),
         smallest_focus_um=250,
     )
+
+
+def contents_for(format, result, review=None):
+    """ImageScope takes only a slide whose scanned area begins at its corner."""
+    contents = Contents.of_result(result, review)
+    return replace(contents, bounds=at_the_corner(contents.bounds)) if format == "imagescope" else contents
+
+
+def at_the_corner(bounds):
+    return Box(0, 0, bounds.right, bounds.bottom)

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from napari_wsi_trust.batch.inputs import followed
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import data_folder, stem_of, write_text
-from napari_wsi_trust.slide.parts import SLIDE_SUFFIXES, slide_exists
+from napari_wsi_trust.slide.parts import SLIDE_SUFFIXES, scenes_of, slide_exists
 from napari_wsi_trust.slide.scenes import file_and_scene
 from napari_wsi_trust.wording import canonical
 
@@ -109,7 +109,10 @@ def case_of(slide: Path) -> Case:
     grouping = register.grouping_in(slide.parent)
     # The files of one DICOM slide would each pass for a slide.
     alike = (path for path in beside if path.suffix != ".dcm" and _by_rule(path, grouping).patient == own.patient)
-    others = {path for path in (*listed, *alike) if slide_exists(path) and register.placed(path).patient == own.patient}
+    scenes = (scene for path in alike for scene in scenes_of(path))
+    others = {
+        path for path in (*listed, *scenes) if slide_exists(path) and register.placed(path).patient == own.patient
+    }
     return Case(own.name, _in_order({slide, *others}), own.patient)
 
 

@@ -54,7 +54,7 @@ def add_cohort_options(command: ArgumentParser) -> None:
 def keywords_of(options: Namespace) -> Any:
     """Return the options that were given, as the keywords of the Python API."""
     given = {name: getattr(options, name, None) for name in TrainingKeywords.__annotations__}
-    return {name: value for name, value in given.items() if value is not None} | {"columns": dict(options.column)}
+    return {name: value for name, value in given.items() if value not in (None, [])} | {"columns": dict(options.column)}
 
 
 def cohort_and_choices(options: Namespace) -> tuple["Cohort", "TrainingOptions"]:

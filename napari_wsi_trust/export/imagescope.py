@@ -1,4 +1,4 @@
-"""Writing Aperio ImageScope's XML, which counts from the corner of the uncropped slide."""
+"""Writing Aperio ImageScope's XML, for slides whose scanned area begins at their corner."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from shapely import Geometry
 
-from napari_wsi_trust.annotations.imagescope import COUNTER, FREEHAND, IMAGESCOPE_ROOT, RULER
+from napari_wsi_trust.annotations.imagescope import COUNTER, FREEHAND, IMAGESCOPE_ROOT, RULER, require_imagescope_frame
 from napari_wsi_trust.annotations.markup import tag, vertices_of, xml_text
 from napari_wsi_trust.annotations.shapes import parts_of
 from napari_wsi_trust.export.contents import Contents, ExportOptions, opinions_of
@@ -19,6 +19,7 @@ DRAWN_LAYER = "4"
 def write(slides: Sequence[Contents], _options: ExportOptions) -> str:
     """Return a layer for each class, and an empty one for each opinion of the slide."""
     [contents] = slides
+    require_imagescope_frame(contents.bounds, "ImageScope XML")
     opinions = [_Layer(*opinion) for opinion in opinions_of(contents)]
     drawn = dict[tuple[str | None, int | None], _Layer]()
     ids = itertools.count(1)

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapely import box, geometry
 from slides import MARK, MARK_IN_SCAN, SCAN
+from verdicts import at_the_corner, contents_for
 
 from napari_wsi_trust import TrustError
 from napari_wsi_trust.annotations.read import read_regions
@@ -49,17 +50,17 @@ def export(result, folder):
 
 
 def export_text(result, review, format):
-    return exported_text([Contents.of_result(result, review)], format)
+    return exported_text([contents_for(format, result, review)], format)
 
 
 def export_as(result, review, format, path, **options):
-    write_export([Contents.of_result(result, review)], format, path, **options)
+    write_export([contents_for(format, result, review)], format, path, **options)
 
 
 def round_trip(result, review, format, folder):
     path = folder / f"a{FORMATS[format].suffix}"
     export_as(result, review, format, path)
-    return read_regions(path, result.slide.bounds)
+    return read_regions(path, contents_for(format, result, review).bounds)
 
 
 def covered(regions, words):
@@ -199,6 +200,11 @@ def test_each_square_is_outlined_by_the_finest_magnification_that_saw_it(planted
     assert covered(regions, f"{second} at 10x").is_empty
 
 
+def test_imagescope_is_refused_where_the_scanned_area_is_offset(planted_result):
+    with pytest.raises(TrustError, match="use QuPath's GeoJSON"):
+        exported_text([Contents.of_result(planted_result)], "imagescope")
+
+
 def test_asap_gets_declared_groups_and_whole_orders(planted_result):
     root = ElementTree.fromstring(export_text(planted_result, REVIEW, "asap"))
     assert {each.get("PartOfGroup") for each in root.iter("Annotation")} < {g.get("Name") for g in root.iter("Group")}
@@ -220,7 +226,8 @@ def test_a_feature_files_result_exports_without_pixels(planted_result, format, b
 def test_the_command_adds_the_review_and_spares_an_edited_file(planted_result, tmp_path, capsys, format):
     save_review(planted_result.slide.path, REVIEW)
     out = tmp_path / f"b{FORMATS[format].suffix}"
-    command = ["export", str(export(planted_result, tmp_path)[0]), "--format", format, "--out", str(out)]
+    result = replace(planted_result, slide=replace(planted_result.slide, bounds=at_the_corner(SCAN)))
+    command = ["export", str(export(result, tmp_path)[0]), "--format", format, "--out", str(out)]
     assert [main(command), main(command)] == [0, 0]
     assert REVIEW.note.encode() in out.read_bytes()
     out.write_text("edited")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 import shapely
 from slides import MARK
-from verdicts import FOCUS, FOCUS_OUTLINE, verdict
+from verdicts import FOCUS, FOCUS_OUTLINE, at_the_corner, contents_for, verdict
 
 from napari_wsi_trust import SAMPLE_SLIDE, TrustError
 from napari_wsi_trust.annotations.read import read_regions
@@ -26,7 +26,7 @@ RULER = Region(shapely.LineString([(MARK.x, MARK.y), (MARK.x + 300, MARK.y + 400
 
 
 def text_of(result, format, review=None):
-    return exported_text([Contents.of_result(result, review)], format)
+    return exported_text([contents_for(format, result, review)], format)
 
 
 def words_of(page):
@@ -66,8 +66,9 @@ def test_the_report_of_unfamiliar_tissue_has_its_guess_only_in_the_details(plant
 @pytest.mark.parametrize("format", ["qupath", "asap", "imagescope"])
 def test_foci_and_tissue_under_ink_are_exported_as_outlines(finding, tmp_path, format):
     path = tmp_path / f"a{FORMATS[format].suffix}"
-    write_export([Contents.of_result(with_slide(finding, under_ink_wkt=SQUARE.geometry.wkt))], format, path)
-    regions = read_regions(path, finding.slide.bounds)
+    contents = contents_for(format, with_slide(finding, under_ink_wkt=SQUARE.geometry.wkt))
+    write_export([contents], format, path)
+    regions = read_regions(path, contents.bounds)
     assert all(region.is_suggestion for region in regions)
     for words, area in (("suspicious focus", FOCUS_OUTLINE), ("under this ink", SQUARE.geometry)):
         [outline] = [region.geometry for region in regions if words in region.label]
@@ -98,7 +99,7 @@ def test_the_users_own_work_is_exported_without_an_analysis(planted_slide):
     region, ruler = (each["properties"] for each in json.loads(exported_text(slides, "qupath"))["features"])
     assert (region["measurements"], ruler["measurements"], ruler["name"]) == ({AREA: 1}, {LENGTH: 1}, "depth")
     for format in FORMATS:
-        text = exported_text(slides, format)
+        text = exported_text([replace(slides[0], bounds=at_the_corner(slides[0].bounds))], format)
         assert "A note." in text and "depth" in text and "Model suggests" not in text
     assert "naevus (1) 1.00 mm² depth 1.0 mm" in words_of(exported_text(slides, "report"))
 

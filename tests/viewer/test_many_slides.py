@@ -190,7 +190,9 @@ def test_regions_train_a_model_that_the_analyze_dock_takes_up(qtbot, window, cho
     click(qtbot, dock.train_button)
     assert "no name" in dock.message.text()
     qtbot.keyClicks(dock.task, "Skin")
-    for row, negatives in ((2, ["none"]), (1, ["dermis"])):
+    click(qtbot, dock.train_button)
+    assert "mean that nothing was found?" in dock.message.text()
+    for row, negatives in ((2, ["none"]), (1, ["dermis", "none"])):
         dock.negatives.item(row).setCheckState(Qt.CheckState.Checked)
         assert dock.negatives.negatives() == negatives
     click(qtbot, dock.train_button)
@@ -208,9 +210,9 @@ def test_regions_train_a_model_that_the_analyze_dock_takes_up(qtbot, window, cho
     dock.card.close()
 
     dock.source.setCurrentText(Source.SHEET.value)
-    choose(write_sheet(tmp_path / "cohort.csv", [["slide", "term"], ["missing.svs", "Scar"]]))
+    choose(write_sheet(tmp_path / "cohort.csv", [["slide", "term"], ["missing.svs", "Benign"]]))
     click(qtbot, dock.sheet_button)
-    assert dock.negatives.item(0).text() == "scar"
+    assert (dock.negatives.item(0).text(), dock.negatives.item(0).checkState()) == ("benign", Qt.CheckState.Checked)
     click(qtbot, dock.train_button)
     finish(qtbot, dock)
     assert "Nothing was made" in dock.message.text()
@@ -224,6 +226,7 @@ def test_regions_train_a_model_that_the_analyze_dock_takes_up(qtbot, window, cho
     click(qtbot, dock.train_button)
     assert "1 slide(s) have no case" in dock.message.text()
     dock.one_each.setChecked(True)
+    dock.negatives.item(0).setCheckState(Qt.CheckState.Checked)
     click(qtbot, dock.train_button)
     assert "--one-slide-per-patient" in commands[-1]
     rows = csv.DictReader(commands[-1][1].read_text().splitlines())

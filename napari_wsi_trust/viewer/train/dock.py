@@ -69,6 +69,8 @@ class TrainingDock(CommandDock):
             sheet = self._cohort(task)
             out = _free_model_folder(task or sheet.stem)
             typed = self.negative.text().strip() if self._source is Source.SHEET else ""
+            if not typed:
+                self.negatives.require_answer()
             negatives = [f"--negative={term}" for term in filter(None, [*self.negatives.negatives(), typed])]
             self._start(["train", sheet, f"--out={out}", *negatives], task, self._take_model)
 

@@ -11,13 +11,15 @@ from qtpy.QtWidgets import QHeaderView, QListWidget, QListWidgetItem, QTableWidg
 from napari_wsi_trust.batch.cases import assign_cases
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.result.review import SavedReview, Stamp, read_review_file, review_files, stamp_of
+from napari_wsi_trust.training.cohort.negatives import NO_NEGATIVE, is_negative, unclear_terms
 from napari_wsi_trust.viewer.train.sheet import patients_of, terms_in
 from napari_wsi_trust.viewer.widgets.controls import Notice, plain_tooltip
+from napari_wsi_trust.wording import either
 
 SLIDE_COLUMN = 0
 TERMS_COLUMN = 1
 CASE_COLUMN = 2
-NO_NEGATIVE = "None of these is a negative"
+OTHERS_ARE_FINDINGS = "All unticked terms are findings"
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,38 +110,38 @@ class ReviewTable(QTableWidget):
 
 
 class NegativeTicks(QListWidget):
-    """The terms, with a tick for each that states an absence. Nothing is ticked for the user."""
+    """The terms, with a tick for each that states an absence. Only those that plainly do are ticked for the user."""
 
     def __init__(self) -> None:
         super().__init__(toolTip="A negative, such as benign, is held to stricter rules than a finding.")
         self._terms: list[str] = []
-        self.itemChanged.connect(self._keep_consistent)
 
-    def offer(self, terms: Iterable[str]) -> None:
+    def offer(self, terms: list[str]) -> None:
         """List these terms. Those that stay keep their ticks, but a new term has yet to be judged."""
-        terms = list(terms)
         if terms == self._terms:
             return
-        ticked = self._ticked()
+        ticked = self.negatives()
         self._terms = terms
-        with QSignalBlocker(self):
-            self.clear()
-            for text in [*terms, NO_NEGATIVE] if terms else []:
-                QListWidgetItem(text, self).setCheckState(_tick(text in ticked and text != NO_NEGATIVE))
+        self.clear()
+        for term in terms:
+            item = QListWidgetItem(term, self)
+            item.setCheckState(_tick(is_negative(term, ticked)))
+            if is_negative(term, []):
+                item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsUserCheckable)
+        if terms:
+            QListWidgetItem(OTHERS_ARE_FINDINGS, self).setCheckState(_tick(False))
 
     def negatives(self) -> list[str]:
-        """Return the values for `--negative`. With none, training asks unless every term is plain."""
-        return ["none" if text == NO_NEGATIVE else text for text in self._ticked()]
+        """Return what the user has ticked, as values for `--negative`."""
+        answers = zip([*self._terms, NO_NEGATIVE], map(self.item, range(self.count())), strict=False)
+        ticked = [(term, item) for term, item in answers if item.checkState() == Qt.CheckState.Checked]
+        return [term for term, item in ticked if item.flags() & Qt.ItemFlag.ItemIsUserCheckable]
 
-    def _ticked(self) -> list[str]:
-        items = map(self.item, range(self.count()))
-        return [item.text() for item in items if item.checkState() == Qt.CheckState.Checked]
-
-    def _keep_consistent(self, changed: QListWidgetItem) -> None:
-        if changed.checkState() == Qt.CheckState.Checked:
-            for item in map(self.item, range(self.count())):
-                if (item.text() == NO_NEGATIVE) != (changed.text() == NO_NEGATIVE):
-                    item.setCheckState(Qt.CheckState.Unchecked)
+    def require_answer(self) -> None:
+        """Raise an error that asks about the terms which are neither plain nor answered."""
+        if unclear := unclear_terms(self._terms, self.negatives()):
+            named = either([repr(term) for term in unclear])
+            raise TrustError(f"Does {named} mean that nothing was found? Tick each that does, or the list's last line.")
 
 
 def _row_of(saved: SavedReview, *, from_regions: bool) -> _Row:
