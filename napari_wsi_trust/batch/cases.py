@@ -110,9 +110,8 @@ def case_of(slide: Path) -> Case:
     # The files of one DICOM slide would each pass for a slide.
     alike = (path for path in beside if path.suffix != ".dcm" and _by_rule(path, grouping).patient == own.patient)
     scenes = (scene for path in alike for scene in scenes_of(path))
-    others = {
-        path for path in (*listed, *scenes) if slide_exists(path) and register.placed(path).patient == own.patient
-    }
+    present = filter(slide_exists, {*listed, *scenes})
+    others = {path for path in present if register.placed(path).patient == own.patient}
     return Case(own.name, _in_order({slide, *others}), own.patient)
 
 

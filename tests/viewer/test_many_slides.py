@@ -102,7 +102,7 @@ def test_a_folder_of_cases_is_analysed_stepped_through_and_reported(qtbot, windo
     assert dock.analyses.client.process.state() == QProcess.ProcessState.NotRunning
     click(qtbot, dock.analyze_button)
     finish(qtbot, dock)
-    assert dock.counts.text().startswith("3 of 4 analysed, 1 failed.")
+    assert dock.counts.text().startswith("3 of 4 analysed, 1 failed.") and not dock.message.text()
     assert "not in a supported format" in cells(dock)["=broken.svs"].headline
     assert cells(dock)["b.tiff"].headline.startswith("At 1 µm/px")
     assert [result.slide.mpp for result in kept_results(alone)] == [1.0]

@@ -73,6 +73,7 @@ class WorklistDock(CommandDock):
         if dock is not self._followed:
             self._followed = dock
             dock.stage.subject_changed.connect(self._follow_slide)
+            dock.stage.released.connect(self._let_go)
             dock.run.finished.connect(self._follow_analysis)
             dock.settings.changed.connect(self._follow_choices)
             keys = {"PgDown": partial(self.step, 1), "PgUp": partial(self.step, -1)}
@@ -268,7 +269,8 @@ class WorklistDock(CommandDock):
         if self._batch_size and self.analyses.queue:
             self.show_count(self._batch_size - len(self.analyses.queue), self._batch_size)
         elif self._batch_size:
-            self.stop()  # The worker's memory is freed.
+            self._batch_size = 0
+            self.analyses.stop()  # The worker's memory is freed.
             self._reorder()
             self._follow_choices()
 
@@ -302,6 +304,10 @@ class WorklistDock(CommandDock):
             case = self.listing.case_with(current)
             self._followed.tray.show_case(case.name, case.slides)
 
+    def _let_go(self) -> None:
+        self._followed = None
+        self._redraw.start()
+
     def _follow_slide(self) -> None:
         if self.listing:
             self.refresh()
@@ -314,7 +320,7 @@ class WorklistDock(CommandDock):
             self._get_next_ready()
 
     def _follow_choices(self) -> None:
-        if self.listing and not self.is_running and self._question_so_far() != self.question:
+        if self.listing and self._followed and not self.is_running and self._question_so_far() != self.question:
             self._ask_again()
 
     def _follow_reviews(self) -> None:
