@@ -14,7 +14,7 @@ import shapely
 from defusedxml import DefusedXmlException, ElementTree
 
 from napari_wsi_trust.annotations.asap import ASAP_ROOT, asap_regions
-from napari_wsi_trust.annotations.imagescope import IMAGESCOPE_ROOT, imagescope_regions
+from napari_wsi_trust.annotations.imagescope import IMAGESCOPE_ROOT, imagescope_regions, require_imagescope_frame
 from napari_wsi_trust.annotations.qupath import qupath_origin, qupath_regions
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.slide.geometry import Box
@@ -44,7 +44,7 @@ def read_regions(path: str | Path, bounds: Box, *, uncropped: bool = False) -> l
         content = _content(path)
         with np.errstate(invalid="ignore"):  # A coordinate that is NaN is refused below, and needs no warning too.
             is_xml = suffix == ".xml"
-            drawn = list(_xml_regions(content, bounds, path.name) if is_xml else qupath_regions(json.loads(content)))
+            drawn = list(_xml_regions(content, bounds, path.name) if is_xml else qupath_regions(_json(content)))
         geometries = repaired([region.geometry for region in drawn])
     except DefusedXmlException as error:
         raise TrustError(f"{path.name} defines XML entities, which are never expanded; {EXPORT_ADVICE}.") from error
@@ -57,6 +57,11 @@ def read_regions(path: str | Path, bounds: Box, *, uncropped: bool = False) -> l
         for region, geometry in zip(drawn, moved(geometries, origin), strict=True)
         if not geometry.is_empty
     ]
+
+
+def _json(content: bytes) -> object:
+    # Python changes threads only when it runs Python, so without a hook a large file would hold up the window.
+    return json.loads(content, object_hook=lambda members: members)
 
 
 def _content(path: Path) -> bytes:
@@ -99,6 +104,8 @@ def _xml_regions(content: bytes, bounds: Box, name: str) -> Iterator[Region]:
     _, root = next(events)
     if root.tag not in XML_READERS:
         raise ValueError(f"its XML starts with <{root.tag}>")
+    if root.tag == IMAGESCOPE_ROOT:
+        require_imagescope_frame(bounds, name)
     for event, element in events:
         if event == "end" and element.tag == "Annotation":
             yield from XML_READERS[root.tag](element)

@@ -98,6 +98,11 @@ def test_only_qupath_counts_from_the_scanned_area(load):
     assert load(asap(SQUARE), SCAN)[0].geometry.bounds[:2] == (10, 20)
 
 
+def test_imagescopes_xml_is_refused_where_the_scanned_area_is_offset(load):
+    with pytest.raises(TrustError, match="may swap the axes"):
+        load(imagescope(scope_layer(scope_region(SQUARE))), SCAN)
+
+
 @pytest.mark.parametrize("uncropped", [False, True])
 def test_our_export_returns_to_its_place_as_suggestions(load, planted_result, tmp_path, uncropped):
     write_export([Contents.of_result(planted_result, Review())], "qupath", tmp_path / "a.geojson", uncropped=uncropped)

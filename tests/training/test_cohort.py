@@ -29,7 +29,7 @@ def rows(tmp_path):
 
 
 def read(sheet, **options):
-    return checked_samples(Cohort(sheet, **options), TrainingOptions())
+    return checked_samples(Cohort(sheet, **options), TrainingOptions(negatives=("none",)))
 
 
 def problems(sheet, **options):
