@@ -40,7 +40,7 @@ def run(options: Namespace) -> int:
     precision = str(best_precision(torch.device("cpu"))).removeprefix("torch.")
     integers = "int8 and " if is_exact_here() else ""
     lack = "" if integers else ", since 8-bit integers need VNNI instructions and torch's kernels for them"
-    print(f"On the CPU: {torch.get_num_threads()} threads, in {integers}{precision}{lack}")
+    print(f"On the CPU: {torch.get_num_threads()} thread(s), in {integers}{precision}{lack}")
     weights = on_disk(DINOV2.source, DINOV2.weights_file, DINOV2.revision)
     print(f"Default encoder: {weights or 'not downloaded yet; the first analysis fetches it'}")
     return 0
