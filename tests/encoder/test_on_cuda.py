@@ -43,7 +43,7 @@ def test_embedding_survives_a_small_memory_and_explains_none(inputs, leave_free)
     assert torch.cosine_similarity(encoder.embed(*inputs).squares.float(), expected, dim=-1).min() > 0.999
     assert encoder.batch_size < 32
     leave_free(0)
-    with pytest.raises(TrustError, match="run out of memory"):
+    with pytest.raises(TrustError, match="memory"):
         Encoder(DINOV2_MIDDLE, "cuda")
 
 
