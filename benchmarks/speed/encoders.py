@@ -81,7 +81,10 @@ def report(label: str, spec, tiles, *, is_trained: bool) -> None:
         with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=ours.precision == torch.bfloat16):
             exact.network.forward_features(batch)
 
-    seconds, peer_seconds = least_seconds(lambda: ours.embed(tiles[:TIMED_TILES], tissue, 1), as_a_peer)
+    # A whole tile's feature skips most of the last block, which would flatter a network of only a few.
+    timed_per_side = 1 if is_trained else 4
+    timed = tiles[:TIMED_TILES], tissue[:TIMED_TILES], timed_per_side
+    seconds, peer_seconds = least_seconds(lambda: ours.embed(*timed), as_a_peer)
     print(f"{label}, in {ours.arithmetic}: loads in {loading[0]:.1f} s, and again in {loading[1]:.1f} s")
     print(f"  {TIMED_TILES / seconds:.1f} tiles a second, {peer_seconds / seconds:.2f} times the peer's", flush=True)
     for kind, per_side in {"whole tiles": 1, "squares": 4}.items() if is_trained else ():
