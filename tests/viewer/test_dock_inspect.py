@@ -26,7 +26,7 @@ from slides import MARK, SCAN, dermis, extent_of, write_svs
 from verdicts import FOCUS, FOCUS_OUTLINE, verdict
 
 from napari_wsi_trust.lab import current_lab
-from napari_wsi_trust.result.maps import FOCUS_COLOURS
+from napari_wsi_trust.result.maps import ATTENTION, FOCUS_COLOURS
 from napari_wsi_trust.result.review import load_review
 from napari_wsi_trust.viewer.analyze.settings import UNCHOSEN, Settings
 from napari_wsi_trust.viewer.canvas.tools.label import LabelPopup
@@ -61,9 +61,9 @@ def test_maps_follow_the_zoom_fade_to_outlines_hide_and_are_read_under_the_point
     x, y = MARK.x + 400, MARK.y + 260
     mouse(qtbot, dock, QEvent.Type.MouseMove, x, y)
     square = int((y - finest.grid.y) / finest.grid.step_px), int((x - finest.grid.x) / finest.grid.step_px)
-    assert f"Uncertainty: {percent(finest.uncertainty_map[square])}" in viewer.canvas.overlays.text.text
+    assert f"uncertainty {percent(finest.uncertainty_map[square])}" in dock.tools.readout.text()
     QApplication.sendEvent(canvas_of(dock), QEvent(QEvent.Type.Leave))
-    assert not viewer.canvas.overlays.text.visible
+    assert dock.tools.readout.text() == ATTENTION.meaning
 
     dock.maps.power.activated.emit(1)
     seen = [layer.visible for layer in viewer.layers]
@@ -74,7 +74,7 @@ def test_maps_follow_the_zoom_fade_to_outlines_hide_and_are_read_under_the_point
     assert [layer.visible for layer in viewer.layers] == seen
     press(qtbot, dock, "m")
     assert shown_maps(dock) == [low.replace("attention", "term")]
-    assert [text for text, _ in dock.tools.colour_key.legend.entries][:2] == list(finest.belief)
+    assert [text for text, _ in dock.tools.colour_key.entries][:2] == list(finest.belief)
     viewer.layers[high].visible = True
     assert (shown_maps(dock), dock.maps.kinds["attention"].isChecked()) == ([high], True)
 
@@ -103,6 +103,12 @@ def test_one_key_goes_to_a_focus_at_high_power_and_the_verdict_follows_each_deci
     assert (load_review(path).decision_on(FOCUS), dock.result.slide.left_out_share) == (True, 0)
 
 
+def test_the_foci_of_the_next_slide_lie_over_it(analysed):
+    viewer, dock = analysed
+    dock.open(dock.result.slide.path, dock.result)
+    assert (viewer.layers[0], len(named(viewer, "foci"))) == (dock.stage.slide_layer(), 1)
+
+
 def test_unfamiliar_tissue_gets_no_term_or_focus_and_ink_is_outlined(analysed):
     viewer, dock = analysed
     inked = replace(dock.result, slide=replace(dock.result.slide, under_ink_wkt=FOCUS_OUTLINE.wkt))
@@ -128,8 +134,8 @@ def test_the_gallery_and_the_overview_move_the_view_and_patch_numbers_keep_apart
     press(qtbot, dock, "p", Qt.KeyboardModifier.ShiftModifier)
     assert centre(dock.lens.in_view()) == pytest.approx(centre(patches[0].box.clipped(SCAN)))
     captions = dock.tools.captions
-    dock.lens.fly_to(MARK, 0.4)
-    qtbot.waitUntil(lambda: captions.written == ["1", "2"])
+    dock.lens.fly_to(MARK, 0.7)
+    qtbot.waitUntil(lambda: sorted(captions.written) == ["1", "patch 1", "patch 2"])
     dock.lens.magnify(40)
     qtbot.mouseClick(dock.tools.navigator, LEFT, pos=QPoint(dock.tools.navigator.width() // 2, 0))
     assert centre(dock.lens.in_view()) == pytest.approx((SCAN.x + SCAN.width / 2, SCAN.y))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import napari
 from qtpy.QtCore import QEvent
-from qtpy.QtGui import QFont, QShowEvent
+from qtpy.QtGui import QFont, QResizeEvent, QShowEvent
 from qtpy.QtWidgets import QMainWindow, QProgressBar, QSizePolicy, QTabWidget, QWidget
 
 from napari_wsi_trust.batch.cases import case_of
@@ -135,7 +135,10 @@ class AnalyzeDock(QWidget):
         column(self.evidence, self.foci, patches, self.gallery).setStretchFactor(self.foci, 1)
         details = QWidget()
         column(details, self.details)
-        self.tabs = QTabWidget(minimumHeight=LEAST_TABS_PX, styleSheet=TABS_STYLE, usesScrollButtons=False)
+        self.tabs = QTabWidget(minimumHeight=LEAST_TABS_PX, styleSheet=TABS_STYLE, documentMode=True)
+        self.tabs.setUsesScrollButtons(False)
+        self.tabs.tabBar().setExpanding(True)
+        self.tabs.tabBar().setDrawBase(False)
         self.tabs.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         for name, page in (
             ("Evidence", self.evidence),
@@ -194,6 +197,9 @@ class AnalyzeDock(QWidget):
             self.stage.panning.watch(window)
             self.stage.keys.attach(window)
             window.installEventFilter(self.edits)
+
+    def resizeEvent(self, _event: QResizeEvent) -> None:
+        self.verdict.take_share_of(self.height())
 
     def changeEvent(self, event: QEvent) -> None:
         # napari closes a dock by taking it from its parent.

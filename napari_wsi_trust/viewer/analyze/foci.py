@@ -36,6 +36,7 @@ class Foci(QWidget):
         self._edits = edits
         self._result: Result | None = None
         self._judged: tuple[JudgedFocus, ...] = ()
+        self._found_count = 0
         self._decisions: list[bool | None] = []
         #: The model's, most suspicious first, and then those that it no longer finds but the user has judged.
         self.listed: list[Focus] = []
@@ -68,7 +69,8 @@ class Foci(QWidget):
     def step(self, by: int) -> None:
         """Go to the next focus at high power, or to the one before."""
         if self.listed:
-            index = (self.list.currentRow() + by) % len(self.listed) if self.chosen else 0
+            first_open = self._decisions.index(None) if None in self._decisions else 0
+            index = (self.list.currentRow() + by) % len(self.listed) if self.chosen else first_open
             with QSignalBlocker(self.list):
                 self.list.setCurrentRow(index)
             self._visit()
@@ -83,6 +85,7 @@ class Foci(QWidget):
         self._judged = review.foci
         found = list(result.foci) if result and offers_terms(result) else []
         gone = [judged for judged in review.foci if not any(map(judged.covers, found))]
+        self._found_count = len(found)
         self.listed = [*found, *map(_as_focus, gone)]
         self._decisions = [review.decision_on(focus) for focus in self.listed]
         with QSignalBlocker(self.list):
@@ -91,7 +94,7 @@ class Foci(QWidget):
                 number = f"{index + 1}. " if index < len(found) else ""
                 text = f"{number}{length_text(focus.length_mm)} long, {area_text(focus.area_mm2)}{DECISIONS[decision]}"
                 self.list.addItem(QListWidgetItem(_swatch(FOCUS_COLOURS[decision]), text))
-                # Once a rejected focus has left the model's list, the next key starts again from the top.
+                # Once a rejected focus has left the model's list, the next key goes to the first that is not judged.
                 if chosen and focus.box == chosen.box and index < len(found):
                     self.list.setCurrentRow(index)
             if result and not self.listed:
@@ -114,7 +117,8 @@ class Foci(QWidget):
             for focus, each in zip(self.listed, self._decisions, strict=True)
         ]
         areas = [shapely.from_wkt(focus.outline_wkt) for focus in self.listed]
-        self.outlines.show(list(zip(areas, colours, strict=True)))
+        numbers = [str(index + 1) for index in range(self._found_count)]
+        self.outlines.show(list(zip(areas, colours, strict=True)), numbers)
 
     def _visit(self) -> None:
         if focus := self.chosen:

@@ -17,8 +17,9 @@ UNCERTAIN: Rgb = (150, 150, 150)
 ROUTER_COLOUR: Rgb = (0, 140, 190)
 NO_VERDICT_COLOUR: Rgb = (100, 100, 100)
 SMALL = "font-size: 8pt"
-# In lines of text. The panel keeps its height, so that nothing below it moves.
-HEIGHT_LINES = 18
+SHARE_OF_DOCK = 0.5
+# The least and the most, in lines of text.
+HEIGHT_LINES = 15, 26
 MOST_BARS = 4
 
 
@@ -68,7 +69,12 @@ class VerdictPanel(QWidget):
         parts = self.name, self.status, scale, self.words, self.measures, self.brief, self.origin
         column(self, *parts).setStretchFactor(self.words, 1)
         self.words.setMinimumHeight(1)
-        self.setFixedHeight(HEIGHT_LINES * self.fontMetrics().height())
+        self.take_share_of(0)
+
+    def take_share_of(self, dock_height_px: int) -> None:
+        """Take a height that depends on the dock's alone, so that no verdict moves what lies below."""
+        least_px, most_px = (lines * self.fontMetrics().height() for lines in HEIGHT_LINES)
+        self.setFixedHeight(min(max(round(SHARE_OF_DOCK * dock_height_px), least_px), most_px))
 
     def show_verdict(self, subject: Subject | None, settings: Settings, *, is_outdated: bool) -> None:
         """Show the slide and its verdict. Without one, the lab, model and limits are those of the next."""
@@ -139,7 +145,8 @@ def _decisions_in_words(review: Review, result: Result | None) -> str:
     sentences = []
     if confirmed:
         longest = length_text(max(focus.length_mm for focus in confirmed))
-        sentences.append(f"You confirmed {_foci(len(confirmed))}, up to {longest} long.")
+        size = longest if len(confirmed) == 1 else f"up to {longest}"
+        sentences.append(f"You confirmed {_foci(len(confirmed))}, {size} long.")
         if result and result.term in result.negative_terms:
             sentences.append("This slide is not negative.")
     if review.rejected_foci:

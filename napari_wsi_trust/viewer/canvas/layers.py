@@ -33,7 +33,7 @@ OVERLAY_NAME = "wsi_trust_overlay_name"
 MARKING = "wsi_trust_marking"
 #: What the colours of a marking mean, as pairs of text and colour.
 LEGEND = "wsi_trust_legend"
-#: The feature of a shape that is written beside it.
+#: What is written beside outlines: a feature of shapes, and for vectors pairs of points and a text as metadata.
 CAPTION = "caption"
 PATCHES = "patches"
 NOT_TISSUE_RGBA = (20, 20, 20, 170)
@@ -230,7 +230,7 @@ def patches_layer(findings: Findings, subject: Subject) -> LayerData:
         "opacity": 1,
         "features": {
             "rank": list(range(1, len(corners) + 1)),
-            CAPTION: [str(rank) for rank in range(1, len(corners) + 1)],
+            CAPTION: [f"patch {rank}" for rank in range(1, len(corners) + 1)],
             "term": [patch.term if offers_terms(findings) else "" for patch in findings.patches],
             "uncertainty": [round(patch.uncertainty, 2) for patch in findings.patches],
         },

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from napari_wsi_trust.annotations.shapes import parts_of
 from napari_wsi_trust.result.maps import Rgb
-from napari_wsi_trust.viewer.canvas.layers import MARKING, placement
+from napari_wsi_trust.viewer.canvas.layers import CAPTION, MARKING, placement
 from napari_wsi_trust.viewer.canvas.stage import Stage, place
 
 
@@ -26,8 +26,8 @@ class Lines:
         """Its layer, while there is one."""
         return self._layer if self._layer is not None and self._layer in self._stage.viewer.layers else None
 
-    def show(self, outlines: Sequence[tuple[shapely.Geometry, Rgb]]) -> None:
-        """Draw each geometry's edge in its colour."""
+    def show(self, outlines: Sequence[tuple[shapely.Geometry, Rgb]], captions: Sequence[str] = ()) -> None:
+        """Draw each geometry's edge in its colour, and the captions beside the first ones."""
         edges = [segments_of(geometry) for geometry, _ in outlines]
         counts = [len(each) for each in edges]
         if not any(counts) or self._stage.subject is None:
@@ -48,6 +48,7 @@ class Lines:
                 layer.data = vectors
             layer.edge_color = colours
             place(layer, where)
+        layer.metadata[CAPTION] = [(each[:, 0], text) for each, text in zip(edges, captions, strict=False) if len(each)]
         self._stage.keep_edges_thin(layer)
 
 

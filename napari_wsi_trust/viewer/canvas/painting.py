@@ -11,7 +11,7 @@ from qtpy.QtGui import QColor, QFont, QPainter, QPen
 
 from napari_wsi_trust.export.sentences import length_text
 from napari_wsi_trust.slide.geometry import Box
-from napari_wsi_trust.viewer.canvas.layers import CAPTION
+from napari_wsi_trust.viewer.canvas.layers import CAPTION, OVERLAY_OF
 from napari_wsi_trust.viewer.canvas.lines import segments_of
 from napari_wsi_trust.viewer.canvas.shapes import as_geometry
 from napari_wsi_trust.viewer.widgets.controls import qt_image
@@ -50,20 +50,21 @@ class Painting:
         self._painter.setOpacity(1)
 
     def draw_captions(self, layers: Sequence[Layer]) -> list[str]:
-        """Write beside each shape of ours, and return what was written. None covers another: the upper layer's wins."""
+        """Write beside our outlines, and return what was written. None covers another: the upper layer's wins."""
         picture = QRectF(0, 0, self._view.width * self._zoom, self._view.height * self._zoom)
         plates: list[QRectF] = []
         written = []
         for layer in reversed(layers):
-            if not isinstance(layer, Shapes) or CAPTION not in layer.features:
-                continue
-            for vertices, kind, text in zip(layer.data, layer.shape_type, layer.features[CAPTION], strict=False):
-                points = self._to_picture(layer, vertices[:, ::-1] + 0.5)
-                top = QPointF(*points[points[:, 1].argmin()])
+            for outline, text in _captions_of(layer):
+                points = self._to_picture(layer, outline)
+                seen = points[((points >= 0) & (points <= (picture.right(), picture.bottom()))).all(1)]
                 plate = self._plate_for(text)
-                # A square's number lies inside it, or it would seem to be of the square above.
-                (plate.moveTopLeft if kind == "rectangle" else plate.moveBottomLeft)(top)
-                if text and plate.intersects(picture) and not any(map(plate.intersects, plates)):
+                # The model's patches are named only from close by, so that their names hide no tissue.
+                if not text or not len(seen) or (OVERLAY_OF in layer.metadata and np.ptp(points[:, 0]) < plate.width()):
+                    continue
+                x, y = seen[seen[:, 1].argmin()]
+                plate.moveBottomLeft(QPointF(min(x, picture.right() - plate.width()), max(y, plate.height())))
+                if not any(map(plate.intersects, plates)):
                     self._write(text, plate)
                     plates.append(plate)
                     written.append(text)
@@ -132,3 +133,10 @@ class Painting:
     def _plate_for(self, text: str) -> QRectF:
         metrics = self._painter.fontMetrics()
         return QRectF(0, 0, metrics.horizontalAdvance(text) + metrics.height() / 3, metrics.height())
+
+
+def _captions_of(layer: Layer) -> list[tuple[NDArray[np.floating], str]]:
+    """Each captioned outline's x and y, with its text."""
+    if isinstance(layer, Shapes) and CAPTION in layer.features:
+        return [(each[:, ::-1] + 0.5, text) for each, text in zip(layer.data, layer.features[CAPTION], strict=False)]
+    return list(layer.metadata.get(CAPTION, []))

@@ -143,9 +143,17 @@ class Stage(QObject):
             else:
                 layer.visible = each is subject
         if subject:
+            self._sink(slides[subject])
             self.viewer.layers.selection.active = slides[subject]
             show_scale_bar(self.viewer)
         self.subject_changed.emit()
+
+    def _sink(self, slide: Image) -> None:
+        """A new slide arrives on top, where it would cover the layers that docks keep from slide to slide."""
+        layers = self.viewer.layers
+        lowest = min(map(layers.index, [slide, *self._over_slide()]))
+        if lowest != layers.index(slide):
+            layers.move(layers.index(slide), lowest)
 
     def add(self, layers: list[LayerData]) -> None:
         """Make the slide among these layers the current one."""

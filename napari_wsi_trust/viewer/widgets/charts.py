@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qtpy.QtCore import QRectF, Qt
+from qtpy.QtCore import QRectF, QSize, Qt
 from qtpy.QtGui import QColor, QLinearGradient, QPainter, QPaintEvent
 from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_wsi_trust.result.maps import ColourScale, Rgb
 
-LEFT, CENTRE, RIGHT = (
-    side | Qt.AlignmentFlag.AlignVCenter
-    for side in (Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignHCenter, Qt.AlignmentFlag.AlignRight)
-)
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 GAP_PX = 5
+# A gradient is as long as so many lines are high.
+GRADIENT_LINES = 6
 
 
 def plain_label(text: str = "", style: str = "") -> QLabel:
@@ -54,24 +54,26 @@ class Drawing(QWidget):
         """Return the place of a bar on a line."""
         return QRectF(x, line * self.line_px + 3, width, self.line_px - 6)
 
-    def key_places(self, entries: Sequence[tuple[str, Rgb]]) -> list[tuple[int, int]]:
-        """Return each entry's x and line, wrapped at the widget's width."""
+    def entry_px(self, text: str) -> int:
+        """Return the width of one colour and its text, with the gap after them."""
+        return self.line_px + int(self.fontMetrics().horizontalAdvance(text)) + 2 * GAP_PX
+
+    def key_places(self, entries: Sequence[tuple[str, Rgb]], x: int = 0) -> list[tuple[int, int]]:
+        """Return each entry's x and line, from this x on and wrapped at the widget's width."""
         places = []
-        x = 0
         line = 0
         for text, _ in entries:
-            width_px = self.line_px + self.fontMetrics().horizontalAdvance(text)
-            if x and x + width_px > self.width():
+            if x and x + self.entry_px(text) > self.width():
                 x = 0
                 line += 1
             places.append((x, line))
-            x += width_px + 3 * GAP_PX
+            x += self.entry_px(text)
         return places
 
-    def key(self, painter: QPainter, first_line: int, entries: Sequence[tuple[str, Rgb]]) -> None:
+    def key(self, painter: QPainter, first_line: int, entries: Sequence[tuple[str, Rgb]], first_x: int = 0) -> None:
         """Draw each colour beside what it stands for."""
         swatch_px = self.line_px - 6
-        for (text, colour), (x, line) in zip(entries, self.key_places(entries), strict=True):
+        for (text, colour), (x, line) in zip(entries, self.key_places(entries, first_x), strict=True):
             painter.setBrush(QColor(*colour))
             painter.setPen(QColor("grey"))
             painter.drawRect(self.strip(x, first_line + line, swatch_px))
@@ -130,33 +132,45 @@ class Legend(Drawing):
         self.entries: list[tuple[str, Rgb]] = []
 
     def show_colours(self, scale: ColourScale | None, others: Sequence[tuple[str, Rgb]]) -> None:
-        """Show the map's scale and the other colours, and take the height that they need."""
+        """Show the map's scale and the other colours."""
         terms = zip(scale.ticks, scale.colours, strict=True) if scale and scale.is_categorical else ()
         entries = [*terms, *others]
         if (scale, entries) != (self.scale, self.entries):
             self.scale = scale
             self.entries = entries
+            self.updateGeometry()
             self.update()
-        key_lines = self.key_places(entries)[-1][1] + 1 if entries else 0
-        self.setFixedHeight((self._scale_lines + key_lines) * self.line_px)
 
-    @property
-    def _scale_lines(self) -> int:
-        if self.scale is None:
-            return 0
-        return 1 if self.scale.is_categorical else 3
+    def lines_needed(self) -> int:
+        """Return how many lines all of it takes at the widget's width."""
+        places = self.key_places(self.entries, self._gradient_px())
+        return places[-1][1] + 1 if places else int(self.scale is not None)
+
+    def sizeHint(self) -> QSize:
+        return QSize(self._gradient_px() + sum(self.entry_px(text) for text, _ in self.entries), self.line_px)
+
+    def _end_ticks(self) -> list[tuple[str, int]]:
+        """The words at a gradient's two ends, with their widths."""
+        if self.scale is None or self.scale.is_categorical:
+            return []
+        ends = self.scale.ticks[0], self.scale.ticks[-1]
+        return [(tick, self.fontMetrics().horizontalAdvance(tick) + GAP_PX) for tick in ends]
+
+    def _gradient_px(self) -> int:
+        ticks = self._end_ticks()
+        return sum(width_px for _, width_px in ticks) + GRADIENT_LINES * self.line_px + 3 * GAP_PX if ticks else 0
 
     def paintEvent(self, _event: QPaintEvent) -> None:
         painter = QPainter(self)
-        if self.scale:
-            self.write(painter, 0, 0, self.width(), LEFT, self.scale.meaning)
         if self.scale and not self.scale.is_categorical:
-            gradient = QLinearGradient(0, 0, self.width(), 0)
+            (low, low_px), (high, high_px) = self._end_ticks()
+            strip = self.strip(low_px, 0, GRADIENT_LINES * self.line_px)
+            gradient = QLinearGradient(strip.left(), 0, strip.right(), 0)
             for stop, (colour, alpha) in enumerate(zip(self.scale.colours, self.scale.alphas, strict=True)):
                 gradient.setColorAt(stop / (len(self.scale.colours) - 1), QColor(*colour, alpha))
             for fill in (QColor("white"), gradient):
-                painter.fillRect(self.strip(0, 1, self.width()), fill)
-            for align, tick in zip((LEFT, CENTRE, RIGHT), self.scale.ticks, strict=True):
-                self.write(painter, 0, 2, self.width(), align, tick)
-        self.key(painter, self._scale_lines, self.entries)
+                painter.fillRect(strip, fill)
+            self.write(painter, 0, 0, low_px, LEFT, low)
+            self.write(painter, strip.right(), 0, high_px, RIGHT, high)
+        self.key(painter, 0, self.entries, self._gradient_px())
         painter.end()

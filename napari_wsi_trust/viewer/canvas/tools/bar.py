@@ -20,6 +20,7 @@ from napari_wsi_trust.viewer.canvas.tools.picture import ask_and_save_picture
 from napari_wsi_trust.viewer.canvas.tools.readout import Readout
 from napari_wsi_trust.viewer.canvas.tools.second_view import SecondView
 from napari_wsi_trust.viewer.canvas.tools.tray import Tray
+from napari_wsi_trust.viewer.widgets.charts import RIGHT
 from napari_wsi_trust.viewer.widgets.controls import Notice, button, column, menu_button, row
 
 POWERS = (2, 4, 10, 20, 40)
@@ -31,7 +32,7 @@ class ViewBar(QWidget):
     ruler_wanted = Signal()
 
     def __init__(self, stage: Stage, overlays: Overlays, lens: Lens, notice: Notice) -> None:
-        super().__init__(styleSheet="QPushButton, QComboBox { font-size: 8pt }")
+        super().__init__(styleSheet="QPushButton, QComboBox, OneLine, ColourKey { font-size: 8pt }")
         self._stage = stage
         self._lens = lens
         self._notice = notice
@@ -64,7 +65,7 @@ class ViewBar(QWidget):
         self._enable()
 
     def lay_around_canvas(self, window: QMainWindow) -> None:
-        """Put the tray, the second view and this bar around napari's canvas, and the overview and legend on it."""
+        """Put the tray, the second view and this bar around napari's canvas, and the overview on it."""
         centre = window.centralWidget()
         view = centre.findChild(QtViewer)
         self.canvas = view.findChild(QOpenGLWidget)
@@ -77,7 +78,7 @@ class ViewBar(QWidget):
         whole.addLayout(slides, stretch=1)
         whole.addWidget(self)
         centre.layout().addLayout(whole)
-        for part in (self.captions, self.navigator, self.colour_key):
+        for part in (self.captions, self.navigator):
             part.lay_on(self.canvas)
         for watcher in (self._lens, self.readout):
             self.canvas.installEventFilter(watcher)
@@ -89,7 +90,7 @@ class ViewBar(QWidget):
             self.canvas.setFocus()
 
     def _leave_window(self) -> None:
-        for part in (self, self.tray, self.second_view, self.captions, self.navigator, self.colour_key):
+        for part in (self, self.tray, self.second_view, self.captions, self.navigator):
             part.setParent(None)
 
     def _lay_out(self) -> None:
@@ -98,12 +99,16 @@ class ViewBar(QWidget):
         column(zooms, row(self.fit, *self.powers))
         others = self.ruler_button, self.label_button, self.overview_button, self.compare_button, self.picture_button
         column(tools, row(*others))
-        layout = QFlowLayout(self)  # A narrow canvas gets a second line.
-        layout.setContentsMargins(0, 2, 0, 2)
+        layout = QFlowLayout()  # A narrow canvas gets a second line.
+        layout.setContentsMargins(0, 0, 0, 2)
         layout.setHorizontalSpacing(16)
         layout.setVerticalSpacing(2)
         for group in (zooms, self.maps, tools):
             layout.addWidget(group)
+        meaning = row(self.colour_key, self.readout)
+        meaning.setStretch(1, 1)
+        self.readout.setAlignment(RIGHT)
+        column(self, meaning, layout).setSpacing(0)
 
     def _bind_keys(self) -> None:
         keys = self._stage.keys

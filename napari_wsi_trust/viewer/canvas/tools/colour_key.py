@@ -1,15 +1,13 @@
-"""What the colours on the slide mean, in the canvas's corner."""
+"""What the colours on the slide mean."""
 
 import numpy as np
-from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtWidgets import QFrame, QWidget
+from qtpy.QtWidgets import QSizePolicy
 
 from napari_wsi_trust.result.maps import (
     FOCUS_COLOURS,
     NOT_EXAMINED,
     PATCH_COLOUR,
     UNDER_INK_COLOUR,
-    ColourScale,
     Rgb,
     class_colour,
 )
@@ -19,39 +17,22 @@ from napari_wsi_trust.viewer.canvas.overlays import Overlays
 from napari_wsi_trust.viewer.canvas.stage import Stage
 from napari_wsi_trust.viewer.canvas.tools.map_chooser import MapChooser
 from napari_wsi_trust.viewer.widgets.charts import Legend
-from napari_wsi_trust.viewer.widgets.controls import column
 
-WIDTH_PX = 270
-MARGIN_PX = 5
 MOST_CLASSES = 12
 DECISIONS = {None: "focus", True: "confirmed", False: "rejected"}
 
 
-class ColourKey(QFrame):
-    """It shows while a map does, and lets clicks through."""
+class ColourKey(Legend):
+    """It is one line high, and lies outside the canvas so that it covers no tissue."""
 
     def __init__(self, stage: Stage, overlays: Overlays, chooser: MapChooser) -> None:
-        super().__init__(styleSheet="font-size: 7pt")
+        super().__init__()
         self._stage = stage
         self._overlays = overlays
         self._chooser = chooser
-        self.legend = Legend()
-        self.legend.setFixedWidth(WIDTH_PX)
-        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-        column(self, self.legend).setContentsMargins(MARGIN_PX, 2, MARGIN_PX, 2)
+        self.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Fixed)
         for signal in (chooser.changed, stage.review_changed):
             signal.connect(self._follow_map)
-
-    def lay_on(self, canvas: QWidget) -> None:
-        """Take the canvas's lower right corner."""
-        self.setParent(canvas)
-        canvas.installEventFilter(self)
-        self._follow_map()
-
-    @property
-    def scale(self) -> ColourScale | None:
-        """The colours of the map on the slide."""
-        return self._chooser.shown.scale if self._chooser.shown else None
 
     def model_colours(self) -> list[tuple[str, Rgb]]:
         """Return what else the model has put on the slide, and in which colour."""
@@ -69,7 +50,7 @@ class ColourKey(QFrame):
         if findings.slide.under_ink_wkt:
             entries.append(("under ink", UNDER_INK_COLOUR))
         if shown and shown.magnification.coverage < 1 and np.isnan(shown.values).any():
-            entries.append(("striped: not examined", NOT_EXAMINED))
+            entries.append(("not examined", NOT_EXAMINED))
         return entries
 
     def own_colours(self) -> list[tuple[str, Rgb]]:
@@ -84,15 +65,5 @@ class ColourKey(QFrame):
                 entries += layer.metadata.get(LEGEND, [])
         return list(dict.fromkeys(entries))
 
-    def eventFilter(self, _canvas: QObject, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Resize:
-            self._follow_map()
-        return False
-
     def _follow_map(self) -> None:
-        if canvas := self.parentWidget():
-            self.legend.ensurePolished()
-            self.legend.show_colours(self.scale, self.model_colours())
-            self.resize(WIDTH_PX + 2 * MARGIN_PX, self.legend.height() + 4)
-            self.move(canvas.width() - self.width(), canvas.height() - self.height())
-            self.setVisible(self.scale is not None)
+        self.show_colours(self._chooser.shown.scale if self._chooser.shown else None, self.model_colours())

@@ -12,7 +12,7 @@ from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.viewer.canvas.painting import Painting
 from napari_wsi_trust.viewer.canvas.stage import Stage
 from napari_wsi_trust.viewer.canvas.tools.colour_key import ColourKey
-from napari_wsi_trust.viewer.widgets.charts import Legend
+from napari_wsi_trust.viewer.widgets.charts import LEFT, Legend
 
 # Lines and letters are sized as if the picture were this wide, whatever its resolution.
 PAGE_WIDTH_PX = 900
@@ -53,7 +53,9 @@ def picture_of(stage: Stage, view: Box, key: ColourKey, width_px: int) -> QImage
     legend.setFixedWidth(PAGE_WIDTH_PX - 2 * PAGE_MARGIN_PX)
     legend.ensurePolished()
     legend.show_colours(key.scale, [*key.model_colours(), *key.own_colours()])
-    legend_px = round((legend.height() + PAGE_MARGIN_PX) * boldness) if legend.height() else 0
+    legend.setFixedHeight(legend.lines_needed() * legend.line_px)
+    meaning_px = legend.line_px if key.scale else 0
+    legend_px = round((legend.height() + meaning_px + PAGE_MARGIN_PX) * boldness) if legend.height() else 0
 
     picture = QImage(width_px, height_px + legend_px, QImage.Format.Format_RGB32)
     picture.fill(QColor("white"))
@@ -68,7 +70,10 @@ def picture_of(stage: Stage, view: Box, key: ColourKey, width_px: int) -> QImage
         painter.setClipping(False)
         painter.translate(0, height_px)
         painter.scale(boldness, boldness)
-        legend.render(painter, QPoint(PAGE_MARGIN_PX, PAGE_MARGIN_PX // 2), flags=QWidget.RenderFlag.DrawChildren)
+        painter.translate(PAGE_MARGIN_PX, PAGE_MARGIN_PX // 2)
+        painter.setFont(legend.font())
+        legend.write(painter, 0, 0, legend.width(), LEFT, key.scale.meaning if key.scale else "")
+        legend.render(painter, QPoint(0, meaning_px), flags=QWidget.RenderFlag.DrawChildren)
     finally:
         painter.end()
     picture.setDotsPerMeterX(DOTS_A_METRE)

@@ -1,4 +1,4 @@
-"""The maps' values under the pointer, in napari's text overlay."""
+"""The maps' values under the pointer, in words."""
 
 import numpy as np
 from qtpy.QtCore import QEvent, QObject
@@ -10,6 +10,7 @@ from napari_wsi_trust.viewer.canvas.layers import slide_point
 from napari_wsi_trust.viewer.canvas.overlays import Overlays
 from napari_wsi_trust.viewer.canvas.stage import Stage
 from napari_wsi_trust.viewer.canvas.tools.map_chooser import MapChooser
+from napari_wsi_trust.viewer.widgets.controls import OneLine
 from napari_wsi_trust.wording import percent
 
 # As multiples of average attention.
@@ -17,17 +18,16 @@ LOW_ATTENTION = 0.7
 HIGH_ATTENTION = 1.5
 
 
-class Readout(QObject):
-    """It clears when the pointer leaves the canvas, or the slide moves from under it."""
+class Readout(OneLine):
+    """When the pointer leaves the tissue, or the slide moves from under it, this says what the map shows."""
 
     def __init__(self, stage: Stage, overlays: Overlays, chooser: MapChooser) -> None:
-        super().__init__(stage)
+        super().__init__()
         self._stage = stage
         self._overlays = overlays
         self._chooser = chooser
-        self._text = ""
         stage.pointer_moved.connect(self._follow_pointer)
-        for signal in (stage.view_changed, stage.released, chooser.changed):
+        for signal in (stage.view_changed, chooser.changed):
             signal.connect(self._clear)
 
     def eventFilter(self, _canvas: QObject, event: QEvent) -> bool:
@@ -46,11 +46,10 @@ class Readout(QObject):
     def _clear(self) -> None:
         self._write("")
 
-    def _write(self, text: str) -> None:
-        if text != self._text:
-            self._text = text
-            overlay = self._stage.viewer.canvas.overlays.text
-            overlay.update({"text": text, "position": "top_right", "font_size": 9, "box": True, "visible": bool(text)})
+    def _write(self, values: str) -> None:
+        text = values or (self._chooser.shown.scale.meaning if self._chooser.shown else "")
+        if text != self.text().strip():
+            self.setText(text)
 
 
 def values_at(x: float, y: float, findings: Findings, magnification: Magnification) -> str:
@@ -63,18 +62,18 @@ def values_at(x: float, y: float, findings: Findings, magnification: Magnificati
     if np.isnan(belief).any():
         return f"Not examined at {magnification.label}"
     uncertainty = 1 - float(belief.sum())
-    lines = [f"Here, at {magnification.label}"]
+    parts = [f"Here at {magnification.label.split()[0]}"]
     if offers_terms(findings) and uncertainty < HIGH_UNCERTAINTY:
-        lines.append(f"Suggests {list(magnification.belief)[belief.argmax()]}")
-    lines.append(f"Uncertainty: {percent(uncertainty)}")
-    lines.append(f"Attention: {_attention_in_words(magnification.attention_map[square])}")
-    return "\n".join(lines)
+        parts.append(f"suggests {list(magnification.belief)[belief.argmax()]}")
+    parts.append(f"uncertainty {percent(uncertainty)}")
+    parts.append(f"attention {_attention_in_words(magnification.attention_map[square])}")
+    return " · ".join(parts)
 
 
 def _attention_in_words(times_average: float) -> str:
     if times_average < LOW_ATTENTION:
         return "low"
-    return "average" if times_average < HIGH_ATTENTION else f"high, {times_average:.0f} times the average"
+    return "average" if times_average < HIGH_ATTENTION else "high"
 
 
 def _square_at(x: float, y: float, grid: Grid) -> tuple[int, int] | None:
