@@ -8,6 +8,9 @@ contributions:
     - id: napari-wsi-trust.analyze
       python_name: napari_wsi_trust.viewer.analyze.dock:AnalyzeDock
       title: Analyze a slide
+    - id: napari-wsi-trust.teach
+      python_name: napari_wsi_trust.viewer.teach.dock:TeachDock
+      title: Teach tissue classes and measure areas
     - id: napari-wsi-trust.worklist
       python_name: napari_wsi_trust.viewer.worklist.dock:WorklistDock
       title: Analyze and review a folder of slides
@@ -30,6 +33,8 @@ contributions:
   widgets:
     - command: napari-wsi-trust.analyze
       display_name: Analyze
+    - command: napari-wsi-trust.teach
+      display_name: Teach
     - command: napari-wsi-trust.worklist
       display_name: Worklist
     - command: napari-wsi-trust.train

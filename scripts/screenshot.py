@@ -11,9 +11,11 @@ from qtpy.QtWidgets import QApplication
 from napari_wsi_trust import SAMPLE_SLIDE
 from napari_wsi_trust.lab import name_lab
 from napari_wsi_trust.result.maps import MapKind
+from napari_wsi_trust.result.review import Review
 from napari_wsi_trust.slide.regions import Region
 from napari_wsi_trust.viewer.analyze.dock import AnalyzeDock
 from napari_wsi_trust.viewer.app import open_window
+from napari_wsi_trust.viewer.teach.dock import teach_dock
 
 PICTURES = Path(__file__).parents[1] / "docs" / "pictures"
 EPIDERMIS = [(20, 420), (300, 290), (620, 200), (900, 190), (900, 330), (620, 340), (330, 420), (150, 540), (20, 520)]
@@ -55,6 +57,17 @@ def main() -> None:
     dock.tools.second_view.pane.zoomed.emit()
     save(dock, "side-by-side.jpg")
     dock.client.shut_down()
+
+    dock.tools.second_view.dismiss()
+    dock.maps.show_kind(None)
+    dock.edits.change(Review())
+    teach = teach_dock(viewer)
+    teach.show_sample()
+    while not (teach.areas and teach.live.done_share == 1 and teach.map_layer.layer is not None):
+        QApplication.processEvents()
+        time.sleep(0.02)
+    save(dock, "teach.jpg")
+    viewer.close()
 
 
 if __name__ == "__main__":

@@ -8,10 +8,10 @@ from qtpy.QtCore import QTimer
 from napari_wsi_trust import colon_sample
 from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.viewer.analyze.dock import AnalyzeDock
-from napari_wsi_trust.viewer.analyze.settings import GUESS
 from napari_wsi_trust.viewer.canvas.layers import LayerData
 from napari_wsi_trust.viewer.docks import analyze_dock
 from napari_wsi_trust.viewer.reader import read
+from napari_wsi_trust.viewer.teach.dock import teach_dock
 from napari_wsi_trust.viewer.widgets.background import waited_for
 
 
@@ -33,6 +33,5 @@ def analyze_colon_sample(dock: AnalyzeDock) -> None:
 
 
 def show_skin_sample(dock: AnalyzeDock) -> None:
-    """Analyse the skin sample, which is the current slide."""
-    dock.settings.choose_task(GUESS)
-    dock.analyze()
+    """Map the skin sample, which is the current slide, from a few strokes. The starter has no task for skin."""
+    teach_dock(dock.stage.viewer).show_sample()

@@ -103,9 +103,12 @@ def test_one_key_goes_to_a_focus_at_high_power_and_the_verdict_follows_each_deci
     assert (load_review(path).decision_on(FOCUS), dock.result.slide.left_out_share) == (True, 0)
 
 
-def test_the_foci_of_the_next_slide_lie_over_it(analysed):
+def test_the_next_slide_lies_under_its_own_foci_and_maps_at_once(analysed):
     viewer, dock = analysed
-    dock.open(dock.result.slide.path, dock.result)
+    show_result(dock, attending(dock.result, 9))
+    dock.open(dock.result.slide.path, replace(attending(dock.result, -9), patches=()))
+    [shown] = shown_maps(dock)
+    assert (viewer.layers[shown].data[..., 3].max(), named(viewer, "patches")) == (0, [])
     assert (viewer.layers[0], len(named(viewer, "foci"))) == (dock.stage.slide_layer(), 1)
 
 

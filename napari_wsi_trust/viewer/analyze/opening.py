@@ -27,7 +27,7 @@ def ask_for_slide(owner: QWidget, question: str, folder: Path | None) -> Path | 
 
 
 def layers_of(path: Path, result: Result | None, window: QWidget) -> list[LayerData]:
-    """Return a slide or a result file as layers that are ready to show. A slow file gets progress and Stop."""
+    """Return a slide or a result file as a layer that is ready to show. A slow file gets progress and Stop."""
     try:
         return waited_for(partial(_read, path, result), "Opening the slide", window)
     except SeveralScenesError as several:
@@ -40,11 +40,11 @@ def layers_of(path: Path, result: Result | None, window: QWidget) -> list[LayerD
 
 
 def _read(path: Path, result: Result | None, report: Report) -> list[LayerData]:
-    layers = result_on_slide(result, path) if result else read(path)
-    pixels, settings, _ = layers[0]
+    slide, *_overlays = result_on_slide(result, path) if result else read(path)
+    pixels, settings, _ = slide
     if settings.get("multiscale"):
         read_ahead(pixels, report)
-    return layers
+    return [slide]  # The dock draws the overlays itself.
 
 
 def bring_back_result(stage: Stage) -> None:

@@ -74,15 +74,27 @@ class Overlays(QObject):
     def _draw_anew(self) -> None:
         self._up_to_date.clear()
         self._take(self._stage.subject.result if self._stage.subject else None)
+        self._hand_on_layers()
         self._remove_unneeded()
+        # Nothing of the last slide's is left in sight.
+        self.show_only(None)
+        if PATCHES in self._by_name():
+            _at_once(self._drawing_of(PATCHES))
         self.pacer.start(self._drawing(is_final=True))
         self.changed.emit()
+
+    def _hand_on_layers(self) -> None:
+        """Filling the last slide's layers anew is several times faster than making others."""
+        lacking = set(self._names()) - set(self._by_name())
+        for layer in self._layers:
+            if layer.metadata.get(OVERLAY_NAME) in lacking:
+                layer.metadata[OVERLAY_OF] = self._stage.subject
 
     def _remove_unneeded(self) -> None:
         for layer in [layer for layer in self._layers if OVERLAY_OF in layer.metadata]:
             is_ours = layer.metadata[OVERLAY_OF] is self._stage.subject
             if not is_ours or layer.metadata[OVERLAY_NAME] not in self._names():
-                self._layers.remove(layer)
+                self._stage.remove(layer)
 
     def _release(self) -> None:
         self.pacer.cancel()

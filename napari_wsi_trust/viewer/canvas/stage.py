@@ -1,5 +1,6 @@
 """The current slide, and the layers that the docks lay over it."""
 
+import gc
 import importlib
 import threading
 from contextlib import suppress
@@ -93,7 +94,7 @@ class Stage(QObject):
         self.keys.attach(None)
         for layer in list(layers):
             if MARKING in layer.metadata:  # Without the dock, edits to them would not be saved.
-                layers.remove(layer)
+                self.remove(layer)
 
     def _follow_layers(self, _event: object) -> None:
         self.layers_changed.emit()
@@ -139,7 +140,7 @@ class Stage(QObject):
         self.panning.serve(slides[subject] if subject else None)
         for each, layer in slides.items():
             if each is not subject and (each.overview or each.missing):
-                self.viewer.layers.remove(layer)
+                self.remove(layer)
             else:
                 layer.visible = each is subject
         if subject:
@@ -167,7 +168,7 @@ class Stage(QObject):
 
     def remove_slide(self) -> None:
         """Close the current slide."""
-        self.viewer.layers.remove(self.slide_layer())
+        self.remove(self.slide_layer())
 
     def set_scale(self, mpp: float) -> None:
         """Give the current slide another scale."""
@@ -183,6 +184,16 @@ class Stage(QObject):
             self._hidden.append(layer)
         with selection_kept(self.viewer.layers):
             self.viewer.layers.insert(index, layer)
+
+    def remove(self, layer: Layer) -> None:
+        """Take a layer out. napari would then search all of its objects for garbage, for a fifth of a second."""
+        was_frozen = gc.get_freeze_count() > 0
+        gc.freeze()
+        try:
+            self.viewer.layers.remove(layer)
+        finally:
+            if not was_frozen:
+                gc.unfreeze()
 
     def add_marking(self, layer: Layer) -> None:
         """Lay a layer of a dock's own on top."""
@@ -200,7 +211,7 @@ class Stage(QObject):
             if layer in layers.selection:
                 layers.selection = [each for each in layers if self.subject and _subject_of(each) is self.subject]
             selected = list(layers.selection)
-            layers.remove(layer)
+            self.remove(layer)
             layers.selection = selected
 
     def hide_markings(self, are_hidden: bool) -> None:

@@ -49,7 +49,8 @@ class MapChooser(QWidget):
         self.power.activated.connect(self._pin)
         overlays.toggled.connect(self._follow_layer_list)
         stage.subject_changed.connect(partial(self._pin, 0))
-        stage.rescaled.connect(partial(self._outline, None))
+        for signal in (stage.subject_changed, stage.rescaled):
+            signal.connect(self._forget_outlines)
         for signal in (overlays.changed, stage.zoom_rested, stage.markings_hidden, self.opacity.valueChanged):
             signal.connect(self._apply)
         self._apply()
@@ -110,9 +111,16 @@ class MapChooser(QWidget):
         return round(float(np.clip(1 - doublings, 0, 1)) * FADE_STEPS) / FADE_STEPS
 
     def _outline(self, overlay: Overlay | None) -> None:
-        if overlay is not self._outlined:
+        """Their layer is hidden rather than removed, since zooming calls for it again and again."""
+        if overlay and overlay is not self._outlined:
             self._outlined = overlay
-            self.outlines.show(overlay.outlines() if overlay else [])
+            self.outlines.show(overlay.outlines())
+        if (layer := self.outlines.layer) is not None and layer.visible != (overlay is not None):
+            layer.visible = overlay is not None
+
+    def _forget_outlines(self) -> None:
+        self._outlined = None
+        self.outlines.show([])
 
     def _show_choices(self, drawn: list[Overlay]) -> None:
         labels = list(dict.fromkeys(each.magnification.label for each in drawn))
