@@ -149,9 +149,13 @@ class TeachDock(QWidget):
         column(inside, plain_label("Draw outlines under Measure in Analyze.", "font-size: 8pt"), self.outlines)
         self.tabs = QTabWidget(minimumHeight=LEAST_TABS_PX, styleSheet=TABS_STYLE)
         self.tabs.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
-        for name, tab in (("In my outlines", inside), ("Similar places", self.similar), ("Settings", self.settings)):
+        for name, tab in (
+            ("In my outlines", inside),
+            ("Similar places", self.similar),
+            ("Settings", scrolling(self.settings)),
+        ):
             self.tabs.addTab(tab, name)
-        page = QWidget()
+        page = QWidget(minimumWidth=1)
         layout = column(
             page,
             files,
@@ -170,6 +174,7 @@ class TeachDock(QWidget):
     def _connect(self) -> None:
         for signal, slot in (
             (self.notebook.changed, self._follow_lesson),
+            (self.stage.subject_changed, partial(self.remark, "")),
             (self.stage.subject_changed, self._follow_slide),
             (self.stage.rescaled, self._follow_slide),
             (self.stage.review_changed, self._follow_outlines),
@@ -327,7 +332,7 @@ class TeachDock(QWidget):
 
     def _show_progress(self) -> None:
         share = self.live.done_share
-        doing = "Areas so far: %p% mapped" if self.areas else "Preparing the slide: %p%"
+        doing = "Areas so far: %p% mapped in full detail" if self.areas else "Preparing the slide: %p%"
         self.progress.setFormat(doing if share < 1 else "The whole slide is mapped" if self.areas else "Ready")
         self.progress.setValue(int(100 * share))
 
