@@ -58,6 +58,8 @@ class ModelConfig(Stored):
     tuned_blocks: int = 0
     #: For the test of likeness, which only tasks learnt from tiles or regions have.
     prototypes: int = 0
+    #: Whether it has the further tests of familiarity for tasks learnt from slides alone. Version 1 has not.
+    has_slide_familiarity: bool = False
     branch: NetworkSize
     mecformer: NetworkSize
     tasks: tuple[Task, ...] = Field(min_length=1)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_wsi_trust.model.config import ModelConfig
-from napari_wsi_trust.model.familiarity import Familiarity, Likeness
+from napari_wsi_trust.model.familiarity import Familiarity, Likeness, SlideFamiliarity
 from napari_wsi_trust.model.task import Supervision, Task
 from napari_wsi_trust.nn.mecformer.network import Decoding, MECFormer
 from napari_wsi_trust.nn.trusted.branch import Branch
@@ -46,6 +46,7 @@ class Network(nn.Module):
         self.mecformer = MECFormer(features, task_terms, **config.mecformer.model_dump())
         self.familiarity = Familiarity(features, len(task_terms))
         self.likeness = Likeness(features, len(task_terms), config.prototypes) if config.prototypes else None
+        self.slide_familiarity = SlideFamiliarity(features, len(task_terms)) if config.has_slide_familiarity else None
 
     def standardised(self, squares: Tensor, magnification: int) -> Tensor:
         """The encoder's features as every part here takes them."""
@@ -61,14 +62,16 @@ class Network(nn.Module):
         """Measure how much a fair sample of standardised tiles looks like the task's training data."""
         organ_shares = self.familiarity.organ_shares(tiles, area)
         likeness = 1.0
+        compared = tiles.mean(0, keepdim=True) if supervision is Supervision.SLIDES else tiles
+        distance = float(torch.median(self.familiarity.distances(compared, task_index)))
         if supervision is Supervision.SLIDES:
-            tiles = tiles.mean(0, keepdim=True)
+            distance = self.slide_familiarity(tiles, task_index, distance) if self.slide_familiarity else distance
         elif self.likeness:
             likeness = float(area @ self.likeness(tiles, task_index) / area.sum())
         return FamiliarityScores(
             organ_over_chance=float(organ_shares[task_index] / organ_shares.mean()),
             likeness=likeness,
-            distance=float(torch.median(self.familiarity.distances(tiles, task_index))),
+            distance=distance,
         )
 
 

@@ -90,6 +90,7 @@ def untrained_config(samples: Sequence[Sample], options: TrainingOptions) -> Mod
         features=features,
         tuned_blocks=blocks,
         prototypes=RECIPE.prototypes_a_task * from_tiles,
+        has_slide_familiarity=from_tiles < len(tasks),
         branch=NetworkSize(width=RECIPE.branch_width, heads=RECIPE.branch_heads, layers=layers),
         mecformer=RECIPE.decoder_from_tiles if from_tiles else RECIPE.decoder_from_slides,
         tasks=tasks,

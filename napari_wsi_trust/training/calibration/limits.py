@@ -10,6 +10,8 @@ from napari_wsi_trust.training.calibration.replay import Replay
 # The shares of held-out cases that lie beyond each limit.
 BLURRED_SHARE = 0.02
 UNUSUAL_SHARE = 0.1
+# With no other task of slides to tell it from, only its distance keeps another organ's slide out.
+UNUSUAL_SHARE_OF_A_LONE_TASK = 0.2
 TOO_DISTANT_SHARE = 0.03
 OTHER_ORGAN_SHARE = 0.005
 # A single tile is often taken for another organ's, and a limit that let those pass would let any organ pass.
@@ -27,11 +29,14 @@ def measure_limits(task: Task, replays: Sequence[Replay]) -> Limits:
     measured = [replay.predictions[-1].measured for replay in replays]
     margin = DISTANCE_MARGIN if len(replays) < LEAST_CASES_WITHOUT_MARGIN else 1
     distances = [each.distance for each in measured]
+    tasks = replays[0].analyzer.model.config.tasks
+    is_lone = [each.name for each in tasks if each.supervision is Supervision.SLIDES] == [task.name]
     limits = Limits(
         least_organ_over_chance=_least_organ_over_chance(task, replays),
         # A small cohort may be so varied that no new case is much like it.
         least_likeness=min(LEAST_LIKENESS, max(each.likeness for each in measured) / 2),
-        usual_distance=margin * np.quantile(distances, 1 - UNUSUAL_SHARE),
+        usual_distance=margin
+        * np.quantile(distances, 1 - (UNUSUAL_SHARE_OF_A_LONE_TASK if is_lone else UNUSUAL_SHARE)),
         largest_distance=margin * np.quantile(distances, 1 - TOO_DISTANT_SHARE),
     )
     if replays[0].sample.features:

@@ -17,6 +17,7 @@ from napari_wsi_trust.training.fit.decoder import fit_decoder
 from napari_wsi_trust.training.fit.familiarity import fit_familiarity, fit_likeness
 from napari_wsi_trust.training.fit.heads import fit_head
 from napari_wsi_trust.training.fit.optimise import halved
+from napari_wsi_trust.training.fit.slide_familiarity import fit_slide_familiarity
 from napari_wsi_trust.training.slides.bags import SlideBags
 from napari_wsi_trust.training.tiles.mosaic_bags import MosaicBags
 
@@ -62,6 +63,9 @@ def fit_network(
     if network.likeness:
         from_tiles = [index for index, task in enumerate(config.tasks) if task.supervision is Supervision.TILES]
         fit_likeness(network.likeness, {index: torch.cat(members[index].bags) for index in from_tiles})
+    if network.slide_familiarity:
+        from_slides = [index for index, task in enumerate(config.tasks) if task.supervision is Supervision.SLIDES]
+        fit_slide_familiarity(network.slide_familiarity, {index: members[index].bags for index in from_slides})
     fit_decoder(network, config.tasks, members, steps, rng)
     return model
 
