@@ -11,6 +11,7 @@ from napari_wsi_trust.training.cohort.cohort import Cohort, terms_of
 from napari_wsi_trust.training.cohort.folds import By, make_folds
 from napari_wsi_trust.training.cohort.negatives import is_negative
 from napari_wsi_trust.training.cohort.sample import Sample
+from napari_wsi_trust.training.cohort.twins import with_twins_as_copies
 from napari_wsi_trust.training.options import TrainingOptions
 from napari_wsi_trust.training.plan import cohort_problems, untrained_config
 from napari_wsi_trust.training.progress import say
@@ -52,4 +53,4 @@ def checked_samples(cohort: Cohort, options: TrainingOptions) -> list[Sample]:
         if not any(sample.has_named_patient for sample in own):
             line += ", taking each file as one, since the sheet names none"
         say(line)
-    return samples
+    return with_twins_as_copies(samples)
