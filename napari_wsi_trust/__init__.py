@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 # Python names a subpackage here when it is first imported. Doing that now leaves `export` to the function below.
 importlib.import_module("napari_wsi_trust.export")
 
-from napari_wsi_trust.api import analyze, embed, evaluate, export, load_result, measure, teach, train  # noqa: E402
+from napari_wsi_trust.api import analyze, embed, evaluate, export, load_result, measure, teach, train, validate  # noqa: E402
 from napari_wsi_trust.errors import ScaleError, TrustError  # noqa: E402
 from napari_wsi_trust.files import SAMPLE_SLIDE  # noqa: E402
 
@@ -30,6 +30,7 @@ __all__ = [
     "read_regions",
     "teach",
     "train",
+    "validate",
 ]
 
 # These need numpy and the slide readers, which `wsi-trust --help` must not wait for.

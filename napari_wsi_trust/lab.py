@@ -7,11 +7,13 @@ from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.files import data_folder, write_text
 from napari_wsi_trust.wording import canonical
 
+MADE_UP_PREFIX = "my lab "
+
 
 def current_lab() -> str:
     """Return the lab's name. The first use makes up one that no other user has."""
     name = canonical(_lab_file().read_text(encoding="utf-8-sig")) if _lab_file().exists() else ""
-    return name or name_lab(f"my lab {uuid.uuid4().hex[:8]}")
+    return name or name_lab(f"{MADE_UP_PREFIX}{uuid.uuid4().hex[:8]}")
 
 
 def name_lab(name: str) -> str:

@@ -6,7 +6,6 @@ from napari_wsi_trust.analysis.feature_file import FeatureFileAnalysis
 from napari_wsi_trust.analysis.prediction import Prediction, named
 from napari_wsi_trust.analysis.slide import SlideAnalysis
 from napari_wsi_trust.model.folder import Model
-from napari_wsi_trust.model.validations import validation_in_words
 from napari_wsi_trust.nn.trusted import evidence as dirichlet
 from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.result.types import Result, Status
@@ -22,6 +21,7 @@ def conclude(
     verdict: Verdict,
     *,
     request: AnalysisRequest,
+    validation: str,
     device: str,
     seconds: float,
 ) -> Result:
@@ -53,7 +53,7 @@ def conclude(
         largest_focus_mm=max((focus.length_mm for focus in foci), default=0.0) if is_measured else None,
         smallest_focus_um=task.smallest_focus_um,
         caveats=task.caveats,
-        validation=validation_in_words(task, request.site, case.measured.inputs),
+        validation=validation,
         provisional=not prediction.is_last,
         seconds=seconds,
         model=model.name,

@@ -32,6 +32,7 @@ from napari_wsi_trust.slide.scale import magnification_label
 from napari_wsi_trust.slide.scope import WHOLE_SLIDE, Scope, united_wkt
 from napari_wsi_trust.slide.slide import Slide
 from napari_wsi_trust.verdict.rules import Verdict
+from napari_wsi_trust.verdict.standing import standing
 from napari_wsi_trust.verdict.stopping import should_stop
 
 REDRAW_SECONDS = 1.0
@@ -120,10 +121,17 @@ class Analyzer:
                         drawn_at = time.perf_counter()
                     yield _progress(current, analysis.findings() if is_due else None)
                     continue
-                verdicts.append(step.verdict(task, request.site))
-                seconds = time.perf_counter() - started
+                here = standing(task, self.model.digest, request.site, step.measured.inputs)
+                verdicts.append(step.verdict(here.task, request.site))
                 result = conclude(
-                    self.model, analysis, step, verdicts[-1], request=request, device=device, seconds=seconds
+                    self.model,
+                    analysis,
+                    step,
+                    verdicts[-1],
+                    request=request,
+                    validation=here.words,
+                    device=device,
+                    seconds=time.perf_counter() - started,
                 )
                 if (
                     current is None

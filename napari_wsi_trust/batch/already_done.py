@@ -6,11 +6,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.model import validations
 from napari_wsi_trust.model.digest import model_digest
 from napari_wsi_trust.result.request import AnalysisRequest
 from napari_wsi_trust.slide.identity import digest_of, file_key
 from napari_wsi_trust.slide.parts import find_slides, slide_exists
+from napari_wsi_trust.verdict import standing
 
 RELEASE = version("napari-wsi-trust")
 
@@ -44,7 +44,7 @@ def analysis_key(path: Path, request: AnalysisRequest) -> str:
 
 def model_state(request: AnalysisRequest) -> tuple[str, str]:
     """Return what changes when the request's model does, or its validations at the request's lab."""
-    return model_digest(request.model_folder), validations.stamp(request.model_folder, request.site)
+    return model_digest(request.model_folder), standing.stamp(request.model_folder, request.site)
 
 
 def content_key(files: Iterable[Path]) -> str:

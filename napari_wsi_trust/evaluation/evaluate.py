@@ -1,16 +1,16 @@
 """`wsi-trust evaluate`: a saved model on a cohort, or the whole of training by cross-validation."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from napari_wsi_trust.analysis.feature_file import require_match
 from napari_wsi_trust.analysis.pipeline import Analyzer
-from napari_wsi_trust.batch.summary import write_table
 from napari_wsi_trust.errors import TrustError, explain
-from napari_wsi_trust.evaluation.metrics import task_metrics, trust_metrics
+from napari_wsi_trust.evaluation.cases import is_learnt, samples_for, write_cases
+from napari_wsi_trust.evaluation.metrics import can_be_believed, task_metrics, trust_metrics
 from napari_wsi_trust.evaluation.report import report_page
 from napari_wsi_trust.files import write_text
 from napari_wsi_trust.model.config import ModelConfig
@@ -23,20 +23,25 @@ from napari_wsi_trust.training.cohort.cohort import Cohort
 from napari_wsi_trust.training.cohort.folds import By, hold_out, make_folds
 from napari_wsi_trust.training.cohort.sample import Sample
 from napari_wsi_trust.training.options import TrainingOptions
-from napari_wsi_trust.training.plan import untrained_config
+from napari_wsi_trust.training.plan import site_of, untrained_config
 from napari_wsi_trust.training.progress import counted, say
 from napari_wsi_trust.training.train import checked_samples
 from napari_wsi_trust.training.trainer import Trainer
-
-CASE_COLUMNS = ("slide", "task", "patient", "site", "truth", "term", "status", "probability", "confidence", "path")
+from napari_wsi_trust.verdict.standing import standing
 
 
 @dataclass
 class Evaluation:
+    """How the cases tested so far ended."""
+
     config: ModelConfig
     method: str
     outcomes: list[Outcome] = field(default_factory=list)
     not_tested: list[str] = field(default_factory=list)
+    #: The strictest rate that each task has promised.
+    error_rates: dict[str, float] = field(default_factory=dict)
+    #: By task: how many cases are of patients that the model learnt from.
+    learnt: Counter[str] = field(default_factory=Counter)
 
     def add(self, model: Model, samples: Sequence[Sample], device: str) -> None:
         """Analyse each case as a user at its site would."""
@@ -45,13 +50,17 @@ class Evaluation:
             task = model.config.tasks[model.config.task_index(sample.task)]
             replay = Replay(sample, analyzer)
             try:
+                replay.examine_until(lambda: True)
+                task = standing(task, model.digest, site_of(sample), replay.predictions[0].measured.inputs).task
                 replay.settle(task)
             except TrustError as error:
                 self.not_tested.append(explain(error))
             else:
                 self.outcomes.append(outcome_of(replay, task))
+                self.error_rates[task.name] = min(self.error_rates.get(task.name, 1), task.calibration.error_rate)
 
     def figures(self, seed: int) -> dict[str, Any]:
+        """Return what `metrics.json` holds."""
         if not self.outcomes:
             raise TrustError("\n".join(["No case could be evaluated; add patients, or mend these:", *self.not_tested]))
         names = [task.name for task in self.config.tasks]
@@ -61,45 +70,27 @@ class Evaluation:
         for task in self.config.tasks:
             if own := [outcome for outcome in self.outcomes if outcome.sample.task == task.name]:
                 tasks[task.name] = task_metrics(own, task.terms, views or ["features"], names, seed)
+                answer = can_be_believed(own, self.error_rates[task.name], self.learnt[task.name])
+                tasks[task.name]["can_be_believed"] = answer
         overall = trust_metrics(self.outcomes)
         return {"method": self.method, "tasks": tasks, "all_tasks": overall, "not_tested": self.not_tested}
 
     def write(self, folder: Path, seed: int) -> dict[str, Any]:
+        """Write the page and the two tables, and return the figures."""
         figures = self.figures(seed)
         write_text(folder / "report.html", report_page(figures))
         write_text(folder / "metrics.json", json.dumps(figures, indent=1, allow_nan=False))
-        write_table(CASE_COLUMNS, map(self._row, self.outcomes), folder / "cases.csv")
+        write_cases(self.outcomes, folder)
         return figures
-
-    def _row(self, outcome: Outcome) -> dict[str, Any]:
-        sample = outcome.sample
-        terms = self.config.tasks[self.config.task_index(outcome.sample.task)].terms
-        return vars(sample) | {
-            "slide": sample.path.name,
-            "truth": sample.term,
-            "term": terms[int(outcome.probabilities.argmax())],
-            "status": outcome.status.value,
-            "probability": float(outcome.probabilities.max()),
-            "confidence": outcome.confidence,
-        }
 
 
 def evaluate_model(cohort: Cohort, folder: Path, device: str) -> Evaluation:
+    """Analyse a cohort with a saved model, under the validations that are in force."""
     model = load_model(folder)
     config = model.config
-    samples, problems = cohort.read(config.ladder or "thumbnail")
-    for sample in samples:
-        try:
-            terms = config.tasks[config.task_index(sample.task)].terms
-            if sample.term not in terms:
-                raise TrustError(f"{sample.task} has no term {sample.term!r} in this model; use {', '.join(terms)}.")
-            if sample.features:
-                require_match(config, sample.features, sample.path)
-        except TrustError as error:
-            problems.append(str(error))
-    if problems:
-        raise TrustError("\n".join(dict.fromkeys(problems)))
+    samples = samples_for(config, cohort)
     evaluation = Evaluation(config, f"The model {model.name} ({model.digest}) on {cohort.sheet.name}.")
+    evaluation.learnt.update(sample.task for sample in samples if is_learnt(sample, config))
     evaluation.add(model, samples, device)
     return evaluation
 

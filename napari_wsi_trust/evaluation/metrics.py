@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
 
-from napari_wsi_trust.model.bound import error_bound
+from napari_wsi_trust.model.bound import BOUND_CONFIDENCE, error_bound, is_disproved
 from napari_wsi_trust.result.types import Status
 from napari_wsi_trust.training.calibration.outcomes import Outcome
 from napari_wsi_trust.training.calibration.ranking import auc, defined, weighted_auc
@@ -21,6 +21,7 @@ RISK_POINTS = 50
 def task_metrics(
     outcomes: Sequence[Outcome], terms: Sequence[str], views: Sequence[str], tasks: Sequence[str], seed: int
 ) -> dict[str, Any]:
+    """Return all of one task's figures."""
     truth = np.array([outcome.truth for outcome in outcomes])
     probabilities = np.array([outcome.probabilities for outcome in outcomes])
     confusion = metrics.confusion_matrix(truth, probabilities.argmax(1), labels=range(len(terms)))
@@ -40,7 +41,7 @@ def task_metrics(
 
 
 def trust_metrics(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """These can also be taken over all tasks together."""
+    """Return the figures on statuses and calibration, which can also be taken over all tasks together."""
     is_wrong = np.array([outcome.is_wrong for outcome in outcomes])
     statuses = {status.value: sum(outcome.status is status for outcome in outcomes) for status in Status}
     wrong = sum(outcome.is_wrong for outcome in outcomes if outcome.status is Status.SUPPORTED)
@@ -63,6 +64,28 @@ def trust_metrics(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "reliability": reliability,
         "risk_coverage": [{"coverage": count / len(outcomes), "risk": risk[count - 1] / count} for count in counts],
     }
+
+
+def can_be_believed(outcomes: Sequence[Outcome], error_rate: float, learnt_cases: int) -> str:
+    """Say in words whether one task's `supported` verdicts kept their rate. A patient counts once, by their worst."""
+    supported = [outcome for outcome in outcomes if outcome.status is Status.SUPPORTED]
+    if not supported:
+        return "Nothing was supported, so nothing was promised."
+    patients = len({outcome.sample.patient for outcome in supported})
+    wrong = len({outcome.sample.patient for outcome in supported if outcome.is_wrong})
+    rate = f"{error_rate * 100:g}%"
+    found = f"{wrong} of {patients} patients had a wrong supported verdict"
+    if is_disproved(error_rate, wrong, patients):
+        return f"No: {found}, which disproves the promised {rate}. Validate the model on these patients to withdraw it."
+    if learnt_cases:
+        return f"This cannot tell: the model learnt from the patients of {learnt_cases} of these cases."
+    if not all(outcome.sample.has_named_patient for outcome in supported):
+        return f"This cannot tell: the sheet names no patients. Of {len(supported)} supported, {wrong} were wrong."
+    if error_bound(wrong, patients) <= error_rate:
+        return f"Yes: {found}, which shows the promised {rate} at {BOUND_CONFIDENCE:.0%} confidence."
+    if wrong <= error_rate * patients:
+        return f"Probably: {found}. That is within the promised {rate}, but they are too few to show it."
+    return f"Doubtful: {found}. That is over the promised {rate}, though chance could explain it."
 
 
 def _with_intervals(

@@ -5,12 +5,11 @@ import io
 from collections.abc import Callable
 from typing import Any
 
-import jinja2
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from napari_wsi_trust.files import RESOURCES
+from napari_wsi_trust.export.pages import page
 
 METRIC_NAMES = {
     "auc": "AUC",
@@ -28,16 +27,13 @@ Figures = dict[str, Any]
 
 
 def report_page(figures: Figures) -> str:
+    """Return the page of what `metrics.json` holds."""
     # A term with dollar signs must not be read as mathematics.
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9, "svg.fonttype": "none", "svg.hashsalt": ""}):
         plots = {
             name: {title: _svg(plot, task) for title, plot in PLOTS.items()} for name, task in figures["tasks"].items()
         }
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["figure"] = lambda value: "n/a" if value is None else f"{value:.3f}"
-    environment.filters["percent"] = lambda value: "n/a" if value is None else f"{value:.1%}"
-    template = environment.from_string((RESOURCES / "evaluation.html").read_text(encoding="utf-8"))
-    return template.render(figures, plots=plots, metric_names=METRIC_NAMES)
+    return page("evaluation.html", **figures, plots=plots, metric_names=METRIC_NAMES)
 
 
 def _svg(plot: Callable[[Axes, Figures], None], task: Figures) -> str:

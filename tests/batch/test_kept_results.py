@@ -9,10 +9,10 @@ import pytest
 from napari_wsi_trust.batch.already_done import analysis_key
 from napari_wsi_trust.batch.results import keep_result, kept_results
 from napari_wsi_trust.files import STARTER_MODEL
-from napari_wsi_trust.model import validations
 from napari_wsi_trust.model.digest import model_digest
 from napari_wsi_trust.result.review import Review, save_review
 from napari_wsi_trust.result.store import with_slide_at
+from napari_wsi_trust.verdict import standing
 
 
 @pytest.fixture
@@ -77,6 +77,6 @@ def test_work_is_done_again_for_another_lab_or_validation(result, monkeypatch):
     assert analysis_key(slide, replace(result.request, device="cpu")) == key
     assert analysis_key(slide, replace(result.request, site="another lab")) != key
     keep_result(result)
-    monkeypatch.setattr(validations, "stamp", lambda _model, _site: "a new validation")
+    monkeypatch.setattr(standing, "stamp", lambda _model, _site: "a new validation")
     assert analysis_key(slide, result.request) != key
     assert kept(slide) == []

@@ -17,6 +17,7 @@ def figures(truth, probabilities, patients=None):
         Outcome(
             sample=Sample(path=Path(), task="x", term=str(true), patient=str(patient)),
             truth=true,
+            term=str(shares.argmax()),
             status=Status.SUPPORTED if shares.max() > 0.7 else Status.REVIEW,
             confidence=shares.max(),
             probabilities=shares,

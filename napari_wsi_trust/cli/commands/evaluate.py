@@ -4,15 +4,15 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from napari_wsi_trust.cli.cohort_options import add_cohort_options, cohort_and_choices
+from napari_wsi_trust import api
+from napari_wsi_trust.cli.cohort_options import add_cohort_options, keywords_of
 from napari_wsi_trust.cli.options import add_machine_options, at_least
-from napari_wsi_trust.errors import TrustError
-from napari_wsi_trust.files import require_writable
 
 
 def add_arguments(command: ArgumentParser) -> None:
+    """Declare the command's options."""
     what = command.add_mutually_exclusive_group(required=True)
-    what.add_argument("--model", type=Path, metavar="DIR", help="a model that has not seen these patients")
+    what.add_argument("--model", metavar="DIR", help="a model that has not seen these patients, or starter")
     what.add_argument("--folds", type=at_least(3), metavar="N", help="cross-validate, with the options of train")
     command.add_argument("--by", choices=["patient", "site"], default="patient", help="what a fold holds out")
     command.add_argument("--out", type=Path, required=True, metavar="DIR")
@@ -21,30 +21,16 @@ def add_arguments(command: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from napari_wsi_trust.evaluation.evaluate import cross_validate, evaluate_model
-    from napari_wsi_trust.training.options import TrainingOptions
-
-    cohort, choices = cohort_and_choices(options)
-    if options.model and (
-        options.by != "patient" or choices != TrainingOptions(seed=options.seed, device=options.device)
-    ):
-        raise TrustError("A saved model is evaluated as it is; use --by and the training options with --folds.")
-    require_writable(options.out)
-    if options.model:
-        evaluation = evaluate_model(cohort, options.model, options.device)
-    else:
-        evaluation = cross_validate(cohort, choices, options.folds, options.by)
-    for name, task in evaluation.write(options.out, options.seed)["tasks"].items():
-        scores = (
-            f"{key} {task['metrics'][key]['value']:.3f}"
-            for key in ("auc", "accuracy")
-            if task["metrics"][key]["value"] is not None
-        )
-        supported = (
-            f"{task['statuses']['supported']} of {task['cases']} supported, {task['supported_wrong']} of them wrong"
-        )
-        print(f"{name}: {', '.join([*scores, supported])}")
-    for reason in evaluation.not_tested:
+    """Print each task's main figures, and whether `supported` can be believed."""
+    named = {"model": options.model, "folds": options.folds, "by": options.by}
+    figures = api.evaluate(options.cohort, options.out, **named, **keywords_of(options))
+    for name, task in figures["tasks"].items():
+        values = {key: task["metrics"][key]["value"] for key in ("auc", "accuracy")}
+        scores = [f"{key} {value:.3f}" for key, value in values.items() if value is not None]
+        supported = f"{task['statuses']['supported']} of {task['cases']} supported"
+        print(f"{name}: {', '.join([*scores, supported])}, {task['supported_wrong']} of them wrong")
+        print(f"  Can supported be believed? {task['can_be_believed']}")
+    for reason in figures["not_tested"]:
         print(f"Not tested: {reason}", file=sys.stderr)
     print(f"Wrote report.html, metrics.json and cases.csv in {options.out}")
     return 0

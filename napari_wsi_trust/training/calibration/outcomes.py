@@ -17,9 +17,13 @@ Shares = NDArray[np.floating]
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
+    """A case, its true term, and the verdict on it."""
+
     sample: Sample
-    #: Index of the true term.
+    #: Index of the true term, or -1 if the task does not have it.
     truth: int
+    #: The term that was named.
+    term: str
     status: Status
     confidence: float
     #: The decoder's, calibrated.
@@ -30,18 +34,21 @@ class Outcome:
 
     @property
     def is_wrong(self) -> bool:
-        return int(self.probabilities.argmax()) != self.truth
+        """Whether another term than the true one was named."""
+        return self.term != self.sample.term
 
 
 def outcome_of(replay: Replay, task: Task) -> Outcome:
-    """A case that was not examined to its end counts as sent for review."""
+    """Return how a case ends. One that was not examined to its end counts as sent for review."""
+    truth = replay.sample.term
     last = replay.predictions[-1]
     end = replay.end(task)
     prediction, verdict = end or (last, last.verdict(task, site_of(replay.sample)))
     views = (*prediction.views(task), prediction.fused(task))
     return Outcome(
         sample=replay.sample,
-        truth=task.terms.index(replay.sample.term or ""),
+        truth=task.terms.index(truth) if truth in task.terms else -1,
+        term=verdict.term,
         status=verdict.status if end else Status.REVIEW,
         confidence=verdict.case.opinion.confidence,
         probabilities=prediction.probabilities(task).numpy(),

@@ -8,13 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from napari_wsi_trust.model.bound import BOUND_CONFIDENCE, error_bound, least_patients
+from napari_wsi_trust.model.bound import BOUND_CONFIDENCE, TERM_ALLOWANCE, error_bound, least_patients
 from napari_wsi_trust.verdict.rules import USUAL_LEAST_CONFIDENCE
 
 # Below this another term may be likelier.
 LOWEST_THRESHOLD = 0.5
-# One term's own verdicts must back this many times the task's rate. At 5% that takes 22 of them.
-TERM_ALLOWANCE = 2
 # The search starts as low as it can while it should still pass this often.
 STARTING_POWER = 0.9
 LEAST_SITES_FOR_NEW_SITES = 10
