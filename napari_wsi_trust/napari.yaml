@@ -17,6 +17,9 @@ contributions:
     - id: napari-wsi-trust.train
       python_name: napari_wsi_trust.viewer.train.dock:TrainingDock
       title: Train a model
+    - id: napari-wsi-trust.validate
+      python_name: napari_wsi_trust.viewer.validate.dock:ValidateDock
+      title: Validate a model at your lab
     - id: napari-wsi-trust.sample
       python_name: napari_wsi_trust.viewer.reader:read_sample
       title: Open the sample slide
@@ -39,6 +42,8 @@ contributions:
       display_name: Worklist
     - command: napari-wsi-trust.train
       display_name: Train
+    - command: napari-wsi-trust.validate
+      display_name: Validate
   sample_data:
     - command: napari-wsi-trust.sample
       key: skin
