@@ -2,6 +2,7 @@
 
 import csv
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -61,6 +62,15 @@ def test_a_batch_measures_skips_fails_and_overwrites_nothing_of_the_users(folder
     rows = {row["result"]: row for row in csv.DictReader((out / "summary.csv").read_text().splitlines())}
     assert set(rows) == {"a.geojson", "a-2.geojson", "a-3.geojson", ""}
     assert float(rows["a.geojson"]["percent_dermis"]) == pytest.approx(60, abs=1.5)
+
+
+def test_a_job_reaches_a_cluster_whole(folder, capsys, monkeypatch):
+    def as_a_worker_gets_them(jobs, *_):
+        yield from ((job, pickle.loads(pickle.dumps(job)).attempt()) for job in jobs)
+
+    monkeypatch.setattr("napari_wsi_trust.batch.cluster.run_on_cluster", as_a_worker_gets_them)
+    monkeypatch.chdir(folder)
+    assert measure(capsys, folder, "a.tiff", "--scheduler", "unused")[1][0]["areas_mm2"] == PLANTED
 
 
 def test_a_region_is_measured_alone(folder, tmp_path, capsys):

@@ -8,6 +8,7 @@ import shapely
 from slides import corrupt_tile, sample_pixels
 from two_tissues import LEFT, MPP, PLANTED_MM2, RIGHT, STROKES, paved, two_tissues, write_two_tissues
 
+from napari_wsi_trust.encoder.encoder import Encoder
 from napari_wsi_trust.encoder.presets import DINOV2_MIDDLE
 from napari_wsi_trust.errors import ScaleError, TrustError
 from napari_wsi_trust.slide.geometry import Box
@@ -107,6 +108,12 @@ def test_the_most_similar_places_are_of_the_same_tissue(teacher, slide):
         )
     with pytest.raises(TrustError, match="glass"):
         similar_places(mapper, 5, 5)
+
+
+def test_an_encoder_with_other_tokens_teaches_too(slide):
+    spec = DINOV2_MIDDLE.model_copy(update={"field_px": 98, "options": {"img_size": 98}, "tokens_per_side": 7})
+    mapper = mapped(Teacher(Encoder(spec, exact=True), 2 * MPP), slide, painted(slide, STROKES))
+    assert mapper.class_map().areas_mm2() == pytest.approx(PLANTED_MM2 | {"unclear": 0}, abs=0.03)
 
 
 def test_a_stroke_on_glass_teaches_nothing_and_a_tiny_one_still_does(teacher, slide):
