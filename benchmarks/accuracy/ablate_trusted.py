@@ -30,23 +30,27 @@ parser.add_argument("--task", required=True)
 parser.add_argument("--mpp", type=float, required=True)
 options = parser.parse_args()
 analyzer, rng = Analyzer(load_model(STARTER_MODEL)), np.random.default_rng(0)
-terms = analyzer.model.config.tasks[analyzer.model.config.task_index(options.task)].terms
+task = analyzer.model.config.tasks[analyzer.model.config.task_index(options.task)]
+terms = task.terms
+[finding] = set(terms) - {"benign"}
 rows = list(csv.DictReader((options.folder / "cohort.csv").read_text(encoding="utf-8").splitlines()))
-images = {options.folder / row["slide"]: terms.index(row["term"]) for row in rows}
+images = {options.folder / row["slide"]: terms.index("benign" if row["term"] == "benign" else finding) for row in rows}
 
 
-def first_look(path):
+def first_prediction(path):
     with analyzer.open(path, options.task, options.mpp) as case:
         return next(step for step in case.steps() if isinstance(step, Prediction)), case.findings().patches
 
 
-def report(name, truth, looks):
+def report(name, truth, predictions):
     opinions = {
-        "low power": [probabilities(look.views[0]) for look in looks],
-        "high power": [probabilities(look.views[-1]) for look in looks],
-        "averaged": [probabilities(sum(look.views) / len(look.views)) for look in looks],
-        "Dempster": [probabilities(look.fused) for look in looks],
-        "decoder": [look.decoding.log_likelihoods.softmax(0) for look in looks],
+        "low power": [probabilities(prediction.views(task)[0]) for prediction in predictions],
+        "high power": [probabilities(prediction.views(task)[-1]) for prediction in predictions],
+        "averaged": [
+            probabilities(sum(prediction.views(task)) / len(prediction.views(task))) for prediction in predictions
+        ],
+        "Dempster": [probabilities(prediction.fused(task)) for prediction in predictions],
+        "decoder": [prediction.probabilities(task) for prediction in predictions],
     }
     print(name, {key: scores(truth, np.array(shares)) for key, shares in opinions.items()}, flush=True)
 
@@ -69,7 +73,7 @@ def hits(box, patches):
     return sum(left <= each.x + each.size / 2 < right and top <= each.y + each.size / 2 < bottom for each in patches)
 
 
-report("images", list(images.values()), [first_look(path)[0] for path in images])
+report("images", list(images.values()), [first_prediction(path)[0] for path in images])
 pickers = {
     "NMS-PS": select_patches,
     "top-k": lambda attention, eligible, count: in_attention_order(attention, eligible)[:count],
@@ -81,6 +85,6 @@ with tempfile.TemporaryDirectory() as folder:
     boxes = list(map(pave, paths, truth))
     for name, picker in pickers.items():
         with patch("napari_wsi_trust.analysis.slide.select_patches", picker):
-            looks, patches = zip(*map(first_look, paths), strict=True)
+            predictions, patches = zip(*map(first_prediction, paths), strict=True)
         found = [hits(*pair) for *pair, term in zip(boxes, patches, truth, strict=True) if terms[term] != "benign"]
-        report(f"paved, {name}, a patch on {np.count_nonzero(found)} of {len(found)} foci", truth, looks)
+        report(f"paved, {name}, a patch on {np.count_nonzero(found)} of {len(found)} foci", truth, predictions)

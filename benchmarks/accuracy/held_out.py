@@ -8,12 +8,12 @@ from napari_wsi_trust.training.calibration.replay import Replay
 
 
 def outcomes(model, samples):
-    """At the first look, without the tiles that hold no tissue."""
+    """At the first prediction, without the tiles that hold no tissue."""
     analyzer = Analyzer(model)
     for sample in samples:
         replay = Replay(sample, analyzer)
         try:
-            replay.look_until(lambda: True)
+            replay.examine_until(lambda: True)
         except TrustError:
             continue
         yield outcome_of(replay, model.config.tasks[model.config.task_index(sample.task)])

@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from analyzed import analyzed, rows_of, saved, status_of
+from analyzed import analyzed, rows_of, saved, standing_of
 from PIL import Image, ImageOps
 from skimage import data
 
@@ -44,9 +44,9 @@ with tempfile.TemporaryDirectory() as folder:
         statuses = Counter()
         for mpp in {row["mpp"] for row in rows}:
             results = analyzed([row["slide"] for row in rows if row["mpp"] == mpp], task.name, mpp, passed_on)
-            statuses.update(map(status_of, results))
+            statuses.update(map(standing_of, results))
         print(f"{task.name}, other organs: {dict(statuses)}", flush=True)
         others = Counter()
         for mpp in (0.5, 1):
-            others.update(zip(kinds, map(status_of, analyzed(paths, task.name, mpp, passed_on)), strict=True))
+            others.update(zip(kinds, map(standing_of, analyzed(paths, task.name, mpp, passed_on)), strict=True))
         print("   ", ", ".join(f"{count} {kind} {status}" for (kind, status), count in sorted(others.items())))

@@ -1,6 +1,6 @@
 """Analyse slides paved from benign images, with one tumour focus of 10% or 0.5% of the area, or with none.
 
-python benchmarks/accuracy/paved.py SHEET --task colon --finding adenocarcinoma
+python benchmarks/accuracy/paved.py SHEET --task colon
 
 SHEET has the columns slide, task, term and mpp. Other options go to `wsi-trust analyze`.
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 import tifffile
-from analyzed import analyzed, rows_of
+from analyzed import analyzed, rows_of, standing_of
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
@@ -26,7 +26,7 @@ def tiles_of(rows):
 
 
 def paving(tiles, side_px, rng):
-    """In rows, each as high as its lowest tile. No seam is made to line up with a tile."""
+    """In rows, each as high as its lowest tile. No seam is made to line up with the tiling."""
     floor, y = Image.new("RGB", (side_px, side_px)), 0
     while y < side_px:
         x, heights = 0, []
@@ -67,35 +67,27 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sheet", type=Path)
     parser.add_argument("--task", required=True)
-    parser.add_argument("--finding", required=True)
     parser.add_argument("--slides", type=int, default=20, help="for each share (default: %(default)s)")
     parser.add_argument("--mm2", type=float, default=20, help="of each slide (default: %(default)s)")
     parser.add_argument("--shares", type=float, nargs="+", default=[0.1, 0.005, 0])
     parser.add_argument("--seed", type=int, default=0)
     options, passed_on = parser.parse_known_args()
     rows = [row for row in rows_of(options.sheet) if row["task"] == options.task]
-    benign, tumour = (tiles_of(r for r in rows if (r["term"] == options.finding) == kind) for kind in (False, True))
+    benign, tumour = (tiles_of(r for r in rows if (r["term"] != "benign") == kind) for kind in (False, True))
     side_px, rng = round(1000 * options.mm2**0.5 / MPP), np.random.default_rng(options.seed)
     for share in options.shares:
         with tempfile.TemporaryDirectory() as folder:
             paths = [Path(folder, f"{number}.tiff") for number in range(options.slides)]
             foci = [write_slide(path, benign, tumour, side_px, share, rng) for path in paths]
             results = analyzed(paths, options.task, MPP, passed_on)
-            quick = analyzed(paths, options.task, MPP, [*passed_on, "--quick"])
-            is_whole = all(result.magnifications[-1].coverage == 1 for result in results)
-            thorough = results if is_whole else analyzed(paths, options.task, MPP, [*passed_on, "--thorough"])
-        endings = Counter(f"{result.term}, {result.status.value}" for result in results)
+        endings = Counter(f"{result.term}, {standing_of(result)}" for result in results)
         print(f"focus of {share:.1%}:", "; ".join(f"{count} {ending}" for ending, count in sorted(endings.items())))
         if share:
             cases = list(zip(results, foci, strict=True))
             hits = [share_in(focus, [patch.box for patch in result.patches]) > 0.5 for result, focus in cases]
             auc = np.mean([rollout_auc(*case) for case in cases])
             print(f"    rollout AUC {auc:.3f}; {np.mean(hits):.0%} of the first ten patches lie mostly in the focus")
-        same = sum(first.term == last.term for first, last in zip(quick, thorough, strict=True))
-        print(f"    median coverage {np.median([result.magnifications[-1].coverage for result in results]):.0%}")
-        print(
-            f"    quick: {same} terms as thorough, {sum(r.status == 'supported' for r in quick)} supported", flush=True
-        )
+        print(f"    median coverage {np.median([r.magnifications[-1].coverage for r in results]):.0%}", flush=True)
 
 
 if __name__ == "__main__":

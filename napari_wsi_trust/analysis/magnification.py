@@ -19,9 +19,9 @@ from napari_wsi_trust.nn.trusted.pooling import tissue_mean
 from napari_wsi_trust.nn.trusted.selection import select_patches
 from napari_wsi_trust.result.types import Magnification, Patch
 
-# A window's deviation, as a share of a tile's side. At high power it then spans about a tile, as a head's examples do.
-# At a lower power a square is as wide as that already.
-FINEST_WINDOW_TILES = 1 / 4
+# A window's deviation, as a share of a tile's side. A narrower one falls for single inflamed crypts, and shows the
+# tiling; a wider one dilutes a small focus. At a lower power a square is nearly as wide as that already.
+FINEST_WINDOW_TILES = 3 / 8
 COARSER_WINDOW_SQUARES = 0.5
 # A patch must be mostly tissue, where the slide has any such tile.
 LEAST_PATCH_TISSUE = 0.5

@@ -30,7 +30,7 @@ class Recipe:
 
     # Heads that are fitted in closed form.
     #: Of the mean variance.
-    head_ridge: float = 0.1
+    head_ridge: float = 0.2
     #: A source's vote on a contrast grows with its cases, up to this many of each term.
     cases_for_a_full_vote: int = 50
     #: Tiles of a slide with a finding count as showing it when they outscore this share of negative tiles.

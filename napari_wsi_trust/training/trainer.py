@@ -66,7 +66,7 @@ class Trainer:
 
     def fit(self, parts: Sequence[Part]) -> Model:
         """Return a model of these parts, with no limits or calibration yet."""
-        numbers = sorted([self._number[sample] for sample in part] for part in parts)
+        numbers = sorted(sorted(self._number[sample] for sample in part) for part in parts)
         folder = self._unfinished / cache_path("", numbers).name
         if not folder.exists():
             save_model(folder, self._fit([tuple(self._samples[number] for number in part) for part in numbers]), "")

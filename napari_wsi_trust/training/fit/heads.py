@@ -18,9 +18,9 @@ from napari_wsi_trust.training.recipe import RECIPE
 # The scores for a term that is not shown, and for one that is. Midway, neither gets much evidence.
 NOT_SHOWN = -4.0
 SHOWN = NOT_SHOWN - CLEAN_SUSPICION
-# The gate's scores. It is half shut at 60% of the way from background to tissue that tells.
-OPEN_GATE = 4.8
-SHUT_GATE = -7.2
+# The gate's scores. It is half shut at 80% of the way from background to tissue that tells.
+OPEN_GATE = 2.4
+SHUT_GATE = -9.6
 ALWAYS_OPEN_GATE = 8.0
 # Against one case. Where no source has two terms, their whole difference then counts as the terms'.
 SOURCE_PENALTY = 0.05

@@ -22,6 +22,9 @@ from napari_wsi_trust.training.slides.bags import SlideBags
 from napari_wsi_trust.training.tiles.mosaic_bags import MosaicBags
 
 FITTING_STEPS_A_TUNING_STEP = 2
+# Where the heads are settled, attention has only to follow them.
+FITTING_STEPS_AN_ATTENTION_STEP = 3
+LEAST_ATTENTION_STEPS = 10
 
 #: Gives the slides' examples: random tiles and, given a model, also those that it zooms into.
 SlideExamples = Callable[[Model | None], list[SlideBags]]
@@ -44,11 +47,15 @@ def fit_network(
     slides = slide_examples(None)
     fit_standardisation(network, [*mosaics, *slides])
     slides = _fit_heads(model, mosaics, slides, rng)
+    has_open_heads = not all(map(has_closed_form_head, config.tasks))
     if slides and config.magnifications > 1:
-        if not all(map(has_closed_form_head, config.tasks)):
+        if has_open_heads:
             fit_branches(network, [*mosaics, *slides], steps, rng)
         slides = _fit_heads(model, mosaics, slide_examples(model), rng)
-    fit_branches(network, [*mosaics, *slides], steps if encoders else halved(steps), rng)
+    branch_steps = steps if encoders else halved(steps)
+    if not has_open_heads:
+        branch_steps = max(steps // FITTING_STEPS_AN_ATTENTION_STEP, LEAST_ATTENTION_STEPS)
+    fit_branches(network, [*mosaics, *slides], branch_steps, rng)
 
     if config.tuned_blocks:
         tuning_steps = max(steps // FITTING_STEPS_A_TUNING_STEP, 2)
