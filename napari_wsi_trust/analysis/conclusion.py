@@ -32,7 +32,7 @@ def conclude(
     fused = prediction.fused(task)
     findings = analysis.findings()
     is_screened = bool(task.negatives) and verdict.status is not Status.UNFAMILIAR
-    foci = analysis.foci(at_least_one=not case.is_negative) if is_screened else ()
+    foci = analysis.foci(at_least_one=verdict.points_to_a_place) if is_screened else ()
     is_measured = is_screened and (bool(foci) or findings.slide.mpp is not None)
     return Result(
         **vars(findings),

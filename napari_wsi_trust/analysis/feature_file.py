@@ -21,7 +21,7 @@ from napari_wsi_trust.nn.trusted.selection import select_patches
 from napari_wsi_trust.result.types import Findings, Focus, Magnification, Patch, SlideRecord
 from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.slide.readers.formats import fingerprint
-from napari_wsi_trust.verdict.foci import SuspicionMap
+from napari_wsi_trust.verdict.foci import SuspicionMap, broad_suspicion
 from napari_wsi_trust.verdict.measurements import Measurements
 
 LARGEST_GRID_TILES = 50_000_000
@@ -40,7 +40,7 @@ class FeatureFileAnalysis:
 
     def __init__(self, model: Model, path: Path, task_index: int | None) -> None:
         """Without a task the most familiar one is taken."""
-        bag = read_bag(path)
+        bag = read_bag(path, _named_encoder(model.config))
         require_match(model.config, bag.kind, path)
         self._network = model.network
         self._path = path
@@ -85,6 +85,7 @@ class FeatureFileAnalysis:
             sharpness=sharp,
             tissue_tiles=self._rows,
             peak_suspicion=float(self._suspicion.max()) if self._task.negatives else None,
+            broad_suspicion=broad_suspicion(self._suspicion.numpy()) if self._task.negatives else None,
         )
         decoding = self._network.decode(self._features[self._decoded], self.task_index)
         yield Prediction(decoding=decoding, scores=[self._scores], measured=measured)
@@ -165,6 +166,12 @@ class FeatureFileAnalysis:
         row_at = np.full(self._places.max(0) + 1, -1, np.int32)
         row_at[tuple(self._places[rising].T)] = rising
         return row_at
+
+
+def _named_encoder(config: ModelConfig) -> str | None:
+    """The encoder that the user named for files that state nothing of themselves, as CLAM's do."""
+    kind = config.trained_on
+    return kind.encoder if isinstance(kind, FeatureKind) and kind.tile_um is None and kind.spec is None else None
 
 
 def _places(bag: FeatureBag) -> NDArray[np.intp] | None:

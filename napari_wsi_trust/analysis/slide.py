@@ -19,7 +19,7 @@ from napari_wsi_trust.model.task import Supervision
 from napari_wsi_trust.nn.trusted.pooling import substantial, tissue_mean
 from napari_wsi_trust.nn.trusted.selection import in_attention_order, select_patches
 from napari_wsi_trust.result.types import Findings, Focus, SlideRecord
-from napari_wsi_trust.verdict.foci import SuspicionMap
+from napari_wsi_trust.verdict.foci import SuspicionMap, broad_suspicion
 from napari_wsi_trust.verdict.measurements import Measurements
 
 #: The trusted paper's number of patches.
@@ -170,6 +170,7 @@ class SlideAnalysis:
             coverage=finest.coverage,
             sharpness=finest.seen.sharpness[substantial(finest.seen.area)].numpy(),
             peak_suspicion=float(finest.suspicion.max()) if self._task.negatives else None,
+            broad_suspicion=broad_suspicion(finest.suspicion) if self._task.negatives else None,
             scan_is_too_coarse=tiling.ladder.resolved_count(tiling.mpp) < len(self.passes),
             has_unreadable_parts=bool(tiling.mask.damage) or any(source.met_damage for source in tiling.sources),
             left_out_share=tiling.left_out_share,

@@ -41,6 +41,8 @@ class Earned(Stored):
     spread: float = Field(default=2, gt=0)
     #: The share of its belief that counts in the fusion.
     reliability: float = Field(default=1, ge=0, le=1)
+    #: What the most suspicious tenth of a negative whole slide seldom exceeds. None if too few were held out.
+    broad_bar: float | None = None
 
     def bar(self, tissue_tiles: float) -> float:
         """Return the suspicion that makes a finding. More tissue has more chances of a false alarm, so it rises."""
@@ -59,6 +61,8 @@ class Limits(Stored):
     least_likeness: float = -1e9
     usual_distance: float = 1e9
     largest_distance: float = 1e9
+    #: Whole slides vary less than single tiles do. None where they were all of the cases, or too few.
+    usual_distance_of_slides: float | None = None
     largest_other_stain_share: float = 1
 
 

@@ -23,8 +23,8 @@ def cohort_problems(samples: Sequence[Sample], options: TrainingOptions, *, is_w
     kinds = [sample for sample in samples if sample.features]
     if kinds and len(kinds) < len(samples):
         yield "The sheet mixes feature files with slides or images; train a model on each."
-    if kinds and (options.encoder or options.ladder or options.finetune):
-        yield "Feature files have no pixels; leave out --encoder, --ladder and --finetune."
+    if kinds and (options.ladder or options.finetune):
+        yield "Feature files have no pixels; leave out --ladder and --finetune."
     usual = kinds[len(kinds) // 2] if kinds else None
     for sample in kinds:
         if usual and usual.features and sample.features and not usual.features.matches(sample.features):

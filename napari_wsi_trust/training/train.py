@@ -1,5 +1,6 @@
 """`wsi-trust train`, from the sheet to the model folder."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from napari_wsi_trust.errors import TrustError
@@ -39,7 +40,7 @@ def train(cohort: Cohort, options: TrainingOptions, out: Path) -> str:
 
 def checked_samples(cohort: Cohort, options: TrainingOptions) -> list[Sample]:
     """Read the sheet, and say what it holds. Raises one error that lists every problem."""
-    samples, problems = cohort.read(options.ladder or RECIPE.ladder)
+    samples, problems = replace(cohort, feature_encoder=options.encoder).read(options.ladder or RECIPE.ladder)
     problems += cohort_problems(samples, options, is_whole=not problems)
     if problems:
         raise TrustError("\n".join(problems))

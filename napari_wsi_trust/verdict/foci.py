@@ -13,7 +13,13 @@ from napari_wsi_trust.slide.geometry import Box, Grid
 
 # More than anyone steps through. The most suspicious are kept.
 MOST_FOCI = 200
+BROAD_QUANTILE = 0.9
 TOUCHING = np.ones((3, 3), bool)
+
+
+def broad_suspicion(suspicion: NDArray[np.float32]) -> float:
+    """Return what the most suspicious tenth of the judged tissue reaches."""
+    return float(np.quantile(suspicion[np.isfinite(suspicion)], BROAD_QUANTILE, method="lower"))
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class SuspicionMap:
         peak = float(self.suspicion.max())
         if not np.isfinite(peak):
             return ()
-        level = min(self.outline_level, peak) if at_least_one else self.outline_level
+        level = min(self.outline_level, broad_suspicion(self.suspicion)) if at_least_one else self.outline_level
         labels, count = ndimage.label(self.suspicion >= level, TOUCHING)
         peaks = np.full(count, -np.inf)
         np.maximum.at(peaks, labels[labels > 0] - 1, self.suspicion[labels > 0])

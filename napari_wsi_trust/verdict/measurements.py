@@ -44,6 +44,8 @@ class Measurements:
     sharpness: NDArray[np.float32]
     #: Of the most suspicious place. None where the task has no negative term.
     peak_suspicion: float | None = None
+    #: What the most suspicious tenth of the examined tissue exceeds.
+    broad_suspicion: float | None = None
 
     scan_is_too_coarse: bool = False
     has_unreadable_parts: bool = False

@@ -1,5 +1,6 @@
 """The table of reasons against a verdict, and the status that follows from them."""
 
+from napari_wsi_trust.model.task import Supervision
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -60,6 +61,23 @@ class Case:
         return peak is not None and peak > self.task.earned_at(-1).bar(self.measured.tissue_tiles)
 
     @property
+    def has_suspicious_area(self) -> bool:
+        """Whether a whole slide is more suspicious over a broad area than negative ones are, as diffuse tumours are."""
+        bar = self.task.earned_at(-1).broad_bar
+        measured = self.measured
+        # Until all is seen, the examined tissue is the most suspicious part.
+        if bar is None or measured.broad_suspicion is None or measured.coverage < 1:
+            return False
+        return measured.inputs is Supervision.SLIDES and measured.broad_suspicion > bar
+
+    @property
+    def is_unusual(self) -> bool:
+        """Whether it is further from the training data than most held-out cases of its kind were."""
+        limits = self.task.limits
+        of_slides = limits.usual_distance_of_slides if self.measured.inputs is Supervision.SLIDES else None
+        return self.measured.distance > (of_slides or limits.usual_distance)
+
+    @property
     def is_blurred(self) -> bool:
         """Whether blur could hide a finding, or have made one up."""
         least = self.task.limits.least_sharpness
@@ -105,7 +123,7 @@ RULES = (
     Rule(
         "unusual_tissue",
         Weight.LASTING,
-        lambda case: not case.is_unlike_training and case.measured.distance > case.task.limits.usual_distance,
+        lambda case: not case.is_unlike_training and case.is_unusual,
         lambda case: "The tissue looks unusual for this task; it may be from another lab, scanner or organ.",
     ),
     Rule(
@@ -119,6 +137,12 @@ RULES = (
         Weight.PASSING,
         lambda case: case.is_negative and case.has_focus,
         lambda case: "At least one focus looks suspicious at high power.",
+    ),
+    Rule(
+        "suspicious_area",
+        Weight.PASSING,
+        lambda case: case.is_negative and not case.has_focus and case.has_suspicious_area,
+        lambda case: "A broad area looks more suspicious than benign tissue does, though no one place stands out.",
     ),
     Rule(
         "small_focus",
@@ -230,6 +254,11 @@ class Verdict:
     def reasons(self) -> tuple[str, ...]:
         """The reasons in words."""
         return tuple(rule.sentence(self.case) for rule in self.against)
+
+    @property
+    def points_to_a_place(self) -> bool:
+        """Whether the term, or a doubt about it, rests on a place that must be outlined though it is under the bar."""
+        return not self.case.is_negative or "suspicious_area" in self.codes
 
     @property
     def is_settled(self) -> bool:

@@ -34,9 +34,10 @@ def test_foci_reach_to_the_outline_level_and_come_most_suspicious_first():
 def test_a_finding_points_to_a_place_even_under_the_bar():
     suspicion = np.full((20, 20), -np.inf, np.float32)
     suspicion[5, 5:7] = -1, -3
+    suspicion[10, :9] = -5
     assert map_of(suspicion).foci(0.5, at_least_one=False) == ()
     [focus] = map_of(suspicion).foci(0.5, at_least_one=True)
-    assert (focus.x, focus.y, focus.width) == (1500, 2500, 100)
+    assert (focus.x, focus.y, focus.width) == (1500, 2500, 200)
 
 
 @pytest.mark.parametrize(("side", "least", "most"), [(1, 1.4, 1.6), (3, 7, 8)])

@@ -15,6 +15,7 @@ LEAST_CASES = 3
 # A handful of slides can agree by chance. Of their mean.
 LEAST_DEVIATION_SHARE = 0.1
 LEAST_SPREAD = 0.1
+LEAST_BROAD_DEVIATION = 0.5
 
 
 def measure_earned(task: Task, replays: Sequence[Replay]) -> tuple[Earned, ...]:
@@ -28,6 +29,7 @@ def measure_earned(task: Task, replays: Sequence[Replay]) -> tuple[Earned, ...]:
     task = task.model_copy(update={"earned": tuple(earned)})
     for index in range(count - 1):
         earned[index] = earned[index].model_copy(update={"reliability": _reliability(task, replays, index)})
+    earned[-1] = earned[-1].model_copy(update={"broad_bar": _broad_bar(task, replays)})
     return tuple(earned)
 
 
@@ -57,6 +59,17 @@ def _spread(task: Task, replays: Sequence[Replay], magnification: int) -> float:
     if len(findings) >= LEAST_CASES:
         spread = min(spread, (np.median(clean) + np.median(findings)) / 2)
     return max(float(spread), LEAST_SPREAD)
+
+
+def _broad_bar(task: Task, replays: Sequence[Replay]) -> float | None:
+    clean = [
+        replay.predictions[-1].measured.broad_suspicion or 0
+        for replay in replays
+        if task.screens and replay.inputs is Supervision.SLIDES and replay.sample.term in task.negatives
+    ]
+    if len(clean) < LEAST_CASES:
+        return None
+    return float(np.mean(clean) + RECIPE.broad_bar_deviations * max(np.std(clean, ddof=1), LEAST_BROAD_DEVIATION))
 
 
 def _reliability(task: Task, replays: Sequence[Replay], magnification: int) -> float:

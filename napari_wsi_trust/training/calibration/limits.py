@@ -1,5 +1,6 @@
 """Setting a task's limits from held-out cases, one for each patient."""
 
+from napari_wsi_trust.training.recipe import RECIPE
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,8 @@ UNUSUAL_SHARE = 0.1
 UNUSUAL_SHARE_OF_A_LONE_TASK = 0.2
 TOO_DISTANT_SHARE = 0.03
 OTHER_ORGAN_SHARE = 0.005
+# For cases too few to have such shares.
+UNUSUAL_DEVIATIONS = 2.0
 # A single tile is often taken for another organ's, and a limit that let those pass would let any organ pass.
 # So for tiles it is this part of what the clearest quarter get, in the term that other tasks claim most.
 ORGAN_LIMIT_OF_TILES = 0.7
@@ -37,6 +40,7 @@ def measure_limits(task: Task, replays: Sequence[Replay]) -> Limits:
         least_likeness=min(LEAST_LIKENESS, max(each.likeness for each in measured) / 2),
         usual_distance=margin
         * np.quantile(distances, 1 - (UNUSUAL_SHARE_OF_A_LONE_TASK if is_lone else UNUSUAL_SHARE)),
+        usual_distance_of_slides=_usual_distance_of_slides(replays),
         largest_distance=margin * np.quantile(distances, 1 - TOO_DISTANT_SHARE),
     )
     if replays[0].sample.features:
@@ -48,6 +52,13 @@ def measure_limits(task: Task, replays: Sequence[Replay]) -> Limits:
         "largest_other_stain_share": float(other_stain_share + 1) / 2,
     }
     return limits.model_copy(update=of_pixels)
+
+
+def _usual_distance_of_slides(replays: Sequence[Replay]) -> float | None:
+    distances = [r.predictions[-1].measured.distance for r in replays if r.inputs is Supervision.SLIDES]
+    if not RECIPE.least_slide_patients <= len(distances) < len(replays):
+        return None
+    return float(np.mean(distances) + UNUSUAL_DEVIATIONS * np.std(distances, ddof=1))
 
 
 def _least_organ_over_chance(task: Task, replays: Sequence[Replay]) -> float:
