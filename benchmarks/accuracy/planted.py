@@ -20,8 +20,9 @@ from PIL import Image
 from napari_wsi_trust.slide.geometry import Box, Grid
 from napari_wsi_trust.slide.slide import Slide
 from napari_wsi_trust.slide.tissue.mask import find_tissue
-from napari_wsi_trust.training.calibration.planting import FEATHER_UM, WIDTHS_UM, planted
+from napari_wsi_trust.training.calibration.planting import FEATHER_UM, planted, point_within
 
+WIDTHS_UM = (100, 150, 200, 300, 400)
 PIECE_UM = 420
 APART_UM = 900
 
@@ -42,12 +43,10 @@ def from_images(rows):
 def from_slide(row):
     [result] = analyzed([row["slide"]], "colon", None, model_without(row["patient"], options.models))
     width_px = PIECE_UM / result.slide.mpp
-    core = shapely.from_wkt(result.foci[0].outline_wkt).buffer(-width_px / 2)
-    points = rng.uniform(core.bounds[:2], core.bounds[2:], (5000, 2))
-    points = points[shapely.contains_xy(core, *points.T)]
+    focus = shapely.from_wkt(result.foci[0].outline_wkt)
 
     def piece(side_px):
-        x, y = rng.choice(points) - width_px / 2
+        x, y = point_within(focus, width_px / 2, rng) - width_px / 2
         with Slide(row["slide"]) as slide:
             return Image.fromarray(slide.read(Box(x, y, width_px, width_px), side_px, side_px))
 

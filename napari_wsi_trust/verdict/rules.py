@@ -1,12 +1,11 @@
 """The table of reasons against a verdict, and the status that follows from them."""
 
-from napari_wsi_trust.model.task import Supervision
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from napari_wsi_trust.model.task import Task
+from napari_wsi_trust.model.task import Supervision, Task
 from napari_wsi_trust.result.types import NOT_VALIDATED, Status
 from napari_wsi_trust.slide.tissue.sharpness import NO_DETAIL
 from napari_wsi_trust.verdict.measurements import Measurements, Opinion

@@ -1,12 +1,12 @@
 """Setting a task's limits from held-out cases, one for each patient."""
 
-from napari_wsi_trust.training.recipe import RECIPE
 from collections.abc import Sequence
 
 import numpy as np
 
 from napari_wsi_trust.model.task import Limits, Supervision, Task
 from napari_wsi_trust.training.calibration.replay import Replay
+from napari_wsi_trust.training.recipe import RECIPE
 
 # The shares of held-out cases that lie beyond each limit.
 BLURRED_SHARE = 0.02
@@ -67,4 +67,9 @@ def _least_organ_over_chance(task: Task, replays: Sequence[Replay]) -> float:
         # Under 1 only where tasks share an organ, or the organs are hard to tell apart.
         return min(float(np.quantile(shares, OTHER_ORGAN_SHARE)), 0.999)
     terms = np.array([replay.sample.term for replay in replays])
-    return ORGAN_LIMIT_OF_TILES * min(float(np.quantile(shares[terms == term], 0.75)) for term in set(terms))
+    clearest = [float(np.quantile(shares[terms == term], 0.75)) for term in set(terms)]
+    # A slide's muscle, fat and inflammation belong to no organ, so it gets less than a tile does.
+    of_slides = [share for share, replay in zip(shares, replays, strict=True) if replay.inputs is Supervision.SLIDES]
+    if len(of_slides) >= RECIPE.least_slide_patients:
+        clearest.append(float(np.quantile(of_slides, TOO_DISTANT_SHARE)))
+    return ORGAN_LIMIT_OF_TILES * min(clearest)

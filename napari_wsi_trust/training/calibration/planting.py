@@ -1,5 +1,6 @@
 """The smallest focus that a screen finds, measured by planting held-out tumour in held-out negative slides."""
 
+import itertools
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
 
 from napari_wsi_trust.analysis.pipeline import Analyzer
@@ -19,11 +21,13 @@ from napari_wsi_trust.training.calibration.replay import Replay
 from napari_wsi_trust.training.cohort.sample import Kind
 from napari_wsi_trust.verdict.rules import NARROWEST_FOCUS_UM
 
-WIDTHS_UM = (NARROWEST_FOCUS_UM, 150, 200, 300, 400)
+WIDTHS_UM = (NARROWEST_FOCUS_UM, 150, 200, 300, 400, 600, 1000)
 TRIALS = 20
-LEAST_FOUND = 18
+MOST_MISSED = 2
 MOST_PAIRS = 4
-PIECE_UM = 672
+POINTS_TRIED = 1000
+# Of host tissue around a disc, so that the windows over it are whole.
+MARGIN_UM = 224
 # A hard edge would itself be something that the model has never seen.
 FEATHER_UM = 4
 
@@ -33,6 +37,13 @@ def planted(host: Image.Image, donor: Image.Image, width_px: float, feather_px: 
     mask = Image.new("L", host.size)
     ImageDraw.Draw(mask).circle((host.width / 2, host.height / 2), width_px / 2, 255)
     return Image.composite(donor, host, mask.filter(ImageFilter.GaussianBlur(feather_px)))
+
+
+def point_within(area: shapely.Geometry, margin: float, rng: np.random.Generator) -> NDArray[np.float64]:
+    """Return a random (x, y) that is `margin` inside the area or, if none is, the one furthest inside."""
+    points = rng.uniform(area.bounds[:2], area.bounds[2:], (POINTS_TRIED, 2))
+    depth = shapely.distance(area.boundary, shapely.points(points)) * shapely.contains_xy(area, *points.T)
+    return np.asarray(rng.choice(points[depth >= min(margin, depth.max())]))
 
 
 def smallest_focus_um(task: Task, replays: Sequence[Replay], seed: int) -> float | None:
@@ -48,7 +59,8 @@ def smallest_focus_um(task: Task, replays: Sequence[Replay], seed: int) -> float
     pairs = [pair for pair in pairs if pair[-1]]
     rng = np.random.default_rng(seed)
     for width_um in WIDTHS_UM if pairs else ():
-        if sum(_is_found(task, *pairs[trial % len(pairs)], width_um, rng) for trial in range(TRIALS)) >= LEAST_FOUND:
+        misses = (trial for trial in range(TRIALS) if not _is_found(task, *pairs[trial % len(pairs)], width_um, rng))
+        if len(list(itertools.islice(misses, MOST_MISSED + 1))) <= MOST_MISSED:
             return width_um
     return None
 
@@ -66,18 +78,17 @@ def _is_found(
     task: Task, host: Replay, donor: Replay, focus: shapely.Geometry, width_um: float, rng: np.random.Generator
 ) -> bool:
     assert host.sample.mpp and donor.sample.mpp
-    core = focus.buffer(-width_um / 2 / donor.sample.mpp)
-    inside = shapely.get_coordinates((focus.point_on_surface() if core.is_empty else core).segmentize(50))
+    piece_um = width_um + 2 * MARGIN_UM
     mpp = host.sample.mpp
-    side_px = round(PIECE_UM / mpp)
+    side_px = round(piece_um / mpp)
     with Slide(host.sample.path) as slide:
         grid = Grid.covering(slide.bounds, side_px)
         tissue = SlideStore(slide).tissue(mpp).shares(grid).ravel()
         box = grid.box(int(rng.choice(np.flatnonzero(tissue >= 0.8 * tissue.max()))))
         piece = Image.fromarray(slide.read(box, side_px, side_px, damage=[]))
     with Slide(donor.sample.path) as slide:
-        donor_px = PIECE_UM / donor.sample.mpp
-        x, y = rng.choice(inside) - donor_px / 2
+        donor_px = piece_um / donor.sample.mpp
+        x, y = point_within(focus, width_um / 2 / donor.sample.mpp, rng) - donor_px / 2
         tumour = Image.fromarray(slide.read(Box(x, y, donor_px, donor_px), side_px, side_px, damage=[]))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "planted.png")

@@ -7,7 +7,7 @@ import torch
 from scipy import optimize
 from torch import Tensor
 
-from napari_wsi_trust.model.task import Calibration, Task
+from napari_wsi_trust.model.task import Calibration, Supervision, Task
 from napari_wsi_trust.training.calibration.replay import Replay
 
 LEAST_CASES_FOR_TEMPERATURE = 20
@@ -16,7 +16,10 @@ TEMPERATURES = (0.1, 20.0)
 
 def fit_temperatures(task: Task, replays: Sequence[Replay]) -> Calibration:
     """Return a calibration with the temperatures of the decoder and of the fusion, and no threshold."""
-    if len(replays) < LEAST_CASES_FOR_TEMPERATURE:
+    slides = [replay for replay in replays if replay.inputs is Supervision.SLIDES]
+    if len(slides) < len(replays) and not task.is_experimental and slides:
+        replays = slides  # However few. Tiles err in other ways than slides do, and slides are what the task is for.
+    elif len(replays) < LEAST_CASES_FOR_TEMPERATURE:
         return Calibration()
     truth = torch.tensor([task.terms.index(replay.sample.term or "") for replay in replays])
     last = [replay.predictions[-1] for replay in replays]

@@ -31,7 +31,8 @@ def with_threshold_from(task: Task, replays: Sequence[Replay], options: Training
             return backed(task, backing, cases, options.error_rate).calibrated(holds_at_new_sites=True)
         if backing := backed_threshold(calls_at, rate):
             return backed(task, backing, cases, options.error_rate)
-    cases = _of_one_kind(replays, USUAL_ERROR_RATE)
+    # A task that whole slides have tested is for them, and tiles say nothing of which of its verdicts are clear.
+    cases = _of_one_kind(replays, USUAL_ERROR_RATE) if task.is_experimental else _slides_of(replays)
     rate = rate_to_show(task, cases, USUAL_ERROR_RATE)
     return task.calibrated(least_confidence=clear_threshold(calls_of(task, cases), rate) if rate else None)
 
@@ -83,8 +84,12 @@ def calls_of(task: Task, cases: Sequence[Replay]) -> CallsAt:
     return calls_at
 
 
+def _slides_of(replays: Sequence[Replay]) -> list[Replay]:
+    return [replay for replay in replays if replay.inputs is Supervision.SLIDES]
+
+
 def _of_one_kind(replays: Sequence[Replay], error_rate: float) -> list[Replay]:
     """The whole slides if there are enough, or else the tiles."""
-    slides = [replay for replay in replays if replay.inputs is Supervision.SLIDES]
+    slides = _slides_of(replays)
     tiles = [replay for replay in replays if replay.inputs is Supervision.TILES]
     return slides if len(slides) >= least_patients(error_rate) else tiles

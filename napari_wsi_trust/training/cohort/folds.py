@@ -48,6 +48,7 @@ def hold_out(parts: Sequence[Part], index: int, by: By) -> tuple[list[Part], Par
     """The parts to train on, and the samples to test. Groups with a term that training would lack move over."""
     rest = [part for other, part in enumerate(parts) if other != index]
     known = {_stratum(sample) for part in rest for sample in part}
+    known |= {(task, term, is_sharp, False) for task, term, is_sharp, _ in known}  # Tiles can stand in for slides.
     moved = list[Sample]()
     tested = list[Sample]()
     for group in _groups(parts[index], by):
