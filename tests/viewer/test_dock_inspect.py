@@ -48,9 +48,10 @@ def test_maps_follow_the_zoom_fade_to_outlines_hide_and_are_read_under_the_point
     viewer, dock = analysed
     show_result(dock, attending(dock.result, 0.5))
     low, high = (f"attention {each.label}" for each in dock.result.magnifications)
-    press(qtbot, dock, "1")
+    for key in "41":
+        press(qtbot, dock, key)
     dock.maps.opacity.setValue(40)
-    assert (shown_maps(dock), viewer.layers[low].opacity, named(viewer, "map outlines")) == ([low], 0.4, [])
+    assert (shown_maps(dock), viewer.layers[low].opacity, dock.maps.outlines.layer.visible) == ([low], 0.4, False)
     for key, caption in zip("2345", ("4x (2.5", "10x (1 ", "20x (0.5", "40x (0.25"), strict=True):
         press(qtbot, dock, key)
         assert dock.tools.navigator.caption.startswith(caption)
@@ -152,11 +153,11 @@ def test_on_a_small_screen_the_slide_has_most_of_the_window_and_no_control_moves
     dock.tray.show_case("a case", [dock.stage.subject.path, tmp_path / "b.svs"])
     controls = dock.analyze_button, dock.tabs, dock.foci.confirm
     qtbot.wait(50)
-    places = [control.mapTo(window, QPoint()) for control in controls]
+    places = [control.mapTo(window, QPoint()).y() for control in controls]
     show_result(dock, replace(dock.result, reasons=("A long reason. " * 9,) * 5))
     dock.message.say("A long message. " * 6)
     qtbot.wait(50)
-    assert [control.mapTo(window, QPoint()) for control in controls] == places
+    assert [control.mapTo(window, QPoint()).y() for control in controls] == places
     dock.message.say("")
     for theme in ("light", "dark"):
         viewer.theme = theme

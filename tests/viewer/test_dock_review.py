@@ -23,7 +23,7 @@ from PIL import Image
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QCloseEvent
 from qtpy.QtWidgets import QApplication, QMessageBox
-from slides import dermis, extent_of, write_svs
+from slides import MPP, dermis, extent_of, write_svs
 
 from napari_wsi_trust import SAMPLE_SLIDE
 from napari_wsi_trust.annotations.read import read_regions
@@ -193,12 +193,15 @@ def test_an_overridden_scale_stays_is_shown_outranks_an_older_result_and_can_be_
     _, dock = analysed
     result = dock.result
     assert not dock.verdict.scale.isVisible()
+    dock.foci.step(1)
+    dock.foci.confirm.click()
     open_tab(dock, "Settings")
     dock.settings.scale.native.selectAll()
     qtbot.keyClicks(dock.settings.scale.native, "0.3\r")
     dock.open(result.slide.path, result)
     assert (dock.stage.subject.mpp, dock.verdict.status.text()) == (0.3, "Earlier verdict, not up to date")
     assert dock.verdict.scale.isVisible()
+    assert dock.edits.review.foci[0].length_mm == pytest.approx(result.foci[0].length_mm * 0.3 / MPP)
     assert re.search(r"0\.3 µm/px.*file states 0\.5", dock.verdict.scale.text())
     click(qtbot, dock.verdict.restore_scale)
     assert (reviewed_mpp(result.slide.fingerprint), dock.verdict.scale.isVisible()) == (result.slide.mpp, False)

@@ -39,6 +39,7 @@ def test_closing_the_dock_ends_its_worker_and_a_result_reopens_on_its_own_slide_
     dock.client.shut_down()
     qtbot.waitUntil(lambda: {layer.name for layer in viewer.layers} == names)
     assert dock.result.summary() == summary
+    qtbot.waitUntil(lambda: dock.tools.width() > 0.95 * window.centralWidget().width())
     assert dock.measure.regions.regions == [Region(box(0, 0, 50, 50), "mine")]
 
     viewer.layers.clear()

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,11 @@ class History:
             self._move_to(self._undone.pop())
 
     def rescale(self, mpp: float | None) -> None:
-        """Note a scale that the user has given."""
+        """Note a scale that the user has given. The judged foci's sizes follow it."""
+        rescaled = partial(_rescaled, factor=mpp / self.mpp if mpp and self.mpp else 1)
+        self.review = rescaled(self.review)
+        self._earlier = deque(map(rescaled, self._earlier), MOST_STEPS)
+        self._undone = list(map(rescaled, self._undone))
         self.mpp = mpp
         self.is_saved = False
 
@@ -96,6 +101,13 @@ class History:
         self.review = review
         self._typing_in = typing_in
         self.is_saved = False
+
+
+def _rescaled(review: Review, factor: float) -> Review:
+    foci = (
+        replace(each, length_mm=each.length_mm * factor, area_mm2=each.area_mm2 * factor**2) for each in review.foci
+    )
+    return replace(review, foci=tuple(foci))
 
 
 def _joined(base: Review, ours: Review, theirs: Review) -> Review:

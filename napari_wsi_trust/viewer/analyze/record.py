@@ -30,7 +30,7 @@ class Record(QWidget):
         super().__init__()
         self._stage = stage
         self._edits = edits
-        #: The verdict that is on screen and up to date.
+        #: The verdict that is on screen, if it is up to date and final.
         self._result: Result | None = None
         self.name = OneLine("font-weight: bold")
         self.term = term_box()
@@ -53,13 +53,13 @@ class Record(QWidget):
 
     def offer(self, result: Result | None) -> None:
         """Offer the terms of the verdict on screen."""
-        self._result = result
+        self._result = None if result and result.provisional else result
         self._show()
 
     @property
     def _offered(self) -> str | None:
         result = self._result
-        return result.term if result and offers_terms(result) and not result.provisional else None
+        return result.term if result and offers_terms(result) else None
 
     def _show(self) -> None:
         subject = self._stage.subject
