@@ -67,7 +67,7 @@ def main() -> None:
         QApplication.processEvents()
         time.sleep(0.02)
     save(dock, "teach.jpg")
-    viewer.close()
+    viewer.window.remove_dock_widget(teach)
 
 
 if __name__ == "__main__":

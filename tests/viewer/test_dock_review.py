@@ -3,6 +3,7 @@
 import errno
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,7 +31,16 @@ from napari_wsi_trust.annotations.read import read_regions
 from napari_wsi_trust.files import STARTER_MODEL
 from napari_wsi_trust.model.digest import model_digest
 from napari_wsi_trust.result.maps import class_colour
-from napari_wsi_trust.result.review import Review, SeenVerdict, load_review, read_review_file, reviewed_mpp, save_review
+from napari_wsi_trust.result.review import (
+    Review,
+    SeenVerdict,
+    load_review,
+    read_review_file,
+    reviewed_mpp,
+    reviews_folder,
+    save_review,
+)
+from napari_wsi_trust.result.store import load_result
 from napari_wsi_trust.slide.geometry import Box
 from napari_wsi_trust.slide.regions import Region
 from napari_wsi_trust.viewer.canvas.layers import SUBJECT
@@ -281,3 +291,16 @@ def test_too_many_regions_for_shapes_are_a_picture_and_each_can_still_be_edited(
     choose_row(measure, 0)
     click(qtbot, measure.delete)
     assert (layer.nshapes, named(viewer, "(outlines)")) == (2, [])
+
+
+def test_a_result_and_a_review_of_format_version_1_open_whole_in_the_window(desk):
+    _, dock = desk
+    formats = Path(__file__).parents[1] / "formats"
+    result = load_result(formats / "version-1.trust.h5")
+    reviews_folder().mkdir(parents=True, exist_ok=True)
+    shutil.copy(formats / "version-1.review.json", reviews_folder() / f"{result.slide.fingerprint}.json")
+    dock.open(SAMPLE_SLIDE, result)
+    assert (dock.verdict.headline.text(), dock.stage.subject.scope) == (result.headline, result.slide.scope)
+    assert (dock.record.term.currentText(), dock.record.note.toPlainText()) == ("naevus", "A made-up note, in µm.")
+    assert [region.label for region in dock.measure.regions.regions] == ["naevus", None]
+    assert (len(dock.challenge.region.regions), dock.run.is_running) == (1, False)
