@@ -18,7 +18,7 @@ def error_bound(wrong: int, verdicts: int) -> float:
 
 def least_patients(error_rate: float, wrong: int = 0) -> int:
     """Return how many verdicts it takes to back this rate, if so many of them are wrong."""
-    return math.ceil(special.bdtrin(wrong, 1 - BOUND_CONFIDENCE, error_rate))
+    return math.ceil(float(special.bdtrin(wrong, 1 - BOUND_CONFIDENCE, error_rate)))
 
 
 def is_disproved(error_rate: float, wrong: int, verdicts: int) -> bool:

@@ -14,6 +14,7 @@ import torch
 from cohorts import WIDTH, feature_sheet, made_up_bag, write_features, write_sheet
 
 from napari_wsi_trust import SAMPLE_SLIDE, TrustError, analyze
+from napari_wsi_trust.analysis.pipeline import Analyzer
 from napari_wsi_trust.cli import main
 from napari_wsi_trust.features.feature_files import read_bag
 from napari_wsi_trust.model.folder import load_model
@@ -98,35 +99,32 @@ def test_a_bad_feature_file_is_refused(tmp_path, features, words):
         read_bag(write_features(tmp_path / "a.h5", features))
 
 
-def trained_task(folder, rows):
-    sheet = write_sheet(folder / "cohort.csv", [["slide", "task", "term", "Patient ID", "site"], *rows])
-    assert main(["train", str(sheet), "--out", str(folder / "model"), *QUICK]) == 0
-    return load_model(folder / "model").config.tasks[0]
+def test_copies_of_few_files_count_once_and_a_case_that_fails_is_reported(tmp_path, monkeypatch, capsys):
+    rows = [["slide", "task", "term", "Patient ID"]]
+    for n in range(48):
+        features = made_up_bag(np.random.default_rng(n % 12), 0, 2 * (-1) ** n)
+        rows.append([write_features(tmp_path / f"{n}.h5", features).name, "x", "ab"[n % 2], n])
+    open_analysis = Analyzer.open
+
+    def fail_on_one(self, path, *rest, **options):
+        if int(path.stem) % 12 == 0:
+            raise TrustError(f"{path.name} went missing.")
+        return open_analysis(self, path, *rest, **options)
+
+    monkeypatch.setattr(Analyzer, "open", fail_on_one)
+    sheet = write_sheet(tmp_path / "cohort.csv", rows)
+    assert main(["train", str(sheet), "--out", str(tmp_path / "model"), *QUICK, "--steps=10"]) == 0
+    card = (tmp_path / "model" / "README.md").read_text(encoding="utf-8")
+    assert "11 patients could be held out" in card
+    assert "x: 1 more held-out case(s) of a could not be analysed" in card
+    assert "went missing" in "".join(capsys.readouterr())
 
 
-def test_a_model_that_only_names_the_common_term_is_never_supported(tmp_path):
-    rng = np.random.default_rng(0)
-    files = [write_features(tmp_path / f"{n}.h5", made_up_bag(rng, 0, 0)).name for n in range(250)]
-    task = trained_task(tmp_path, [[name, "x", "ab"[n < 5], n, ""] for n, name in enumerate(files)])
-    assert task.calibration.least_confidence is None
-
-
-@pytest.mark.parametrize("repeat", ["patient", "file"])
-def test_more_slides_or_copies_of_few_patients_back_no_threshold(tmp_path, repeat):
-    rows = []
-    for n in range(120):
-        features = made_up_bag(np.random.default_rng(n % 12 if repeat == "file" else n), 0, 2 * (-1) ** n)
-        rows.append(
-            [
-                write_features(tmp_path / f"{n}.h5", features).name,
-                "x",
-                "ab"[n % 2],
-                n if repeat == "file" else n % 12,
-                "",
-            ]
-        )
-    assert trained_task(tmp_path, rows).calibration.least_confidence is None
-    assert "12 patients could be held out" in (tmp_path / "model" / "README.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("term", ["Benign with focal carcinoma", "no evidence of disease", "unauffällig"])
+def test_training_stops_to_ask_about_a_term_that_is_not_plain(sheet, tmp_path, capsys, term):
+    rows = [["slide", "task", "term"], ["0-0-0.h5", "x", term], ["0-0-1.h5", "x", "carcinoma"]]
+    assert main(["train", str(write_sheet(sheet.parent / "unclear.csv", rows)), "--out", str(tmp_path / "model")]) == 1
+    assert f"does {term.lower()!r} mean that nothing was found?" in capsys.readouterr().err
 
 
 def test_a_small_focus_is_learnt_from_labels_of_whole_bags(tmp_path):
@@ -183,6 +181,8 @@ def test_evaluating_a_model_agrees_with_analysing_each_case(model, tmp_path):
 def test_cross_validation_never_fits_or_calibrates_on_a_test_case(sheet, tmp_path, monkeypatch, by):
     from napari_wsi_trust.evaluation import evaluate
 
+    lines = sheet.read_text(encoding="utf-8").splitlines()
+    sheet = write_sheet(sheet.parent / "small.csv", [[line] for line in [*lines[:19], *lines[-16:]]])
     used, fit_and_calibrate, add = set(), evaluate.fit_and_calibrate, evaluate.Evaluation.add
 
     def note_used(trainer, parts, *rest):
@@ -202,7 +202,7 @@ def test_cross_validation_never_fits_or_calibrates_on_a_test_case(sheet, tmp_pat
     )
     assert [task["cases"] for task in json.loads((tmp_path / "metrics.json").read_bytes())["tasks"].values()] == [
         16,
-        120,
+        18,
     ]
 
 

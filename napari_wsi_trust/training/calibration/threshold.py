@@ -74,10 +74,10 @@ def calls_of(task: Task, cases: Sequence[Replay]) -> CallsAt:
             for replay in counted(unsettled, f"Calibrating {task.name}", "slide"):
                 replay.settle(candidate)
                 ends[replay] = replay.end(candidate)
-        verdicts = {replay.sample: end[1] for replay, end in ends.items() if end}
+        verdicts = [(replay.sample, end[1]) for replay, end in ends.items() if end]
         return [
             Call(verdict.term, verdict.case.opinion.confidence, verdict.term != sample.term, verdict.case.site)
-            for sample, verdict in verdicts.items()
+            for sample, verdict in verdicts
             if set(verdict.codes) <= LIFTED_BY_VALIDATION
         ]
 
