@@ -5,7 +5,7 @@ from pathlib import Path
 
 import napari
 from qtpy.QtCore import QEvent
-from qtpy.QtGui import QFont, QResizeEvent, QShowEvent
+from qtpy.QtGui import QResizeEvent, QShowEvent
 from qtpy.QtWidgets import QMainWindow, QProgressBar, QSizePolicy, QTabWidget, QWidget
 
 from napari_wsi_trust.batch.cases import case_of
@@ -92,7 +92,8 @@ class AnalyzeDock(QWidget):
 
     def show_credit(self, credit: str) -> None:
         """Say where the current slide is from, until another is opened."""
-        self.credit.say(credit)
+        self.credit.setText(credit)
+        self.credit.setVisible(bool(credit))
 
     def preload(self) -> None:
         """Load the model, which takes seconds, while the user picks a slide."""
@@ -125,8 +126,7 @@ class AnalyzeDock(QWidget):
         self.progress = QProgressBar(textVisible=False, maximumHeight=4)
         self.locate_button = button("Locate slide…", self._ask_for_moved_slide)
         self.trouble = Notice()
-        self.credit = Notice()
-        self.credit.setFont(QFont(self.font().family(), 7))
+        self.credit = plain_label(style="font-size: 7pt")
         self.copy_button = button("Save a copy elsewhere…", partial(self.edits.save_copies, self))
 
     def _lay_out(self) -> None:
@@ -249,7 +249,7 @@ class AnalyzeDock(QWidget):
 
     def _show_subject(self) -> None:
         subject = self.stage.subject
-        self.credit.say("")
+        self.show_credit("")
         if self.isAncestorOf(self.window().focusWidget()):
             self.tools.focus_canvas()  # Typing must not run on into another slide's record.
         self.stage.viewer.title = f"{subject.path.name} - {self._plain_title}" if subject else self._plain_title
