@@ -7,7 +7,7 @@ from lab_cohorts import MODEL, TERMS, lab_rows, lab_sheet
 
 from napari_wsi_trust.analysis.pipeline import Analyzer
 from napari_wsi_trust.model.folder import load_model
-from napari_wsi_trust.model.task import Calibration, Limits, Supervision
+from napari_wsi_trust.model.task import Limits, Supervision
 from napari_wsi_trust.training.calibration.cross_validation import first_rounds
 from napari_wsi_trust.training.calibration.threshold import with_threshold_from
 from napari_wsi_trust.training.cohort.cohort import Cohort
@@ -26,9 +26,8 @@ def calibrated(replays, change=lambda number, sample: {}, **options):
         replace(each, sample=replace(each.sample, **{"site": "ours"} | change(number, each.sample)))
         for number, each in enumerate(replays)
     ]
-    task = (
-        replays[0].analyzer.model.config.tasks[1].model_copy(update={"limits": Limits(), "calibration": Calibration()})
-    )
+    task = replays[0].analyzer.model.config.tasks[1].model_copy(update={"limits": Limits()})
+    task = task.calibrated(least_confidence=None, sites=())
     return with_threshold_from(task, changed, TrainingOptions(**options))
 
 
