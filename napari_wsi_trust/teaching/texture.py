@@ -59,4 +59,4 @@ def _blurred(plane: Plane, step: int) -> Plane:
     """A binomial filter whose three taps are `step` pixels apart."""
     padded = np.pad(plane, step, mode="reflect")
     rows = padded[: -2 * step] + padded[2 * step :] + 2 * padded[step:-step]
-    return np.asarray(rows[:, : -2 * step] + rows[:, 2 * step :] + 2 * rows[:, step:-step]) / 16
+    return np.asarray((rows[:, : -2 * step] + rows[:, 2 * step :] + 2 * rows[:, step:-step]) / 16)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
-from gestures import PATIENCE_MS, click, drag, press
+from gestures import PATIENCE_MS, click, drag, named, press
 from PIL import Image
 from qtpy.QtCore import Qt
 from two_tissues import PATHS, PLANTED_MM2, STROKES, two_tissues, write_classed, write_two_tissues
@@ -30,16 +30,18 @@ def slide(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def opened(shared_window):
-    viewer, _ = shared_window
-    dock = teach_dock(viewer)
-    yield dock
-    viewer.window.remove_dock_widget(frame_of(dock))
-    assert not dock.live.process.is_running
+def viewer(shared_window):
+    """The tests share one Teach dock, since its worker takes seconds to start."""
+    viewer, dock = shared_window
+    yield viewer
+    viewer.window.remove_dock_widget(frame_of(teach_dock(viewer)))
+    viewer.layers.clear()
+    dock.stage.follow_viewer()
 
 
 @pytest.fixture
-def teach(qtbot, opened, desk, slide):
+def teach(qtbot, viewer, desk, slide):
+    opened = teach_dock(viewer)
     opened.analyze.open(slide)
     opened.notebook.start(LESSON)
     qtbot.waitUntil(lambda: opened.brush is not None)
@@ -162,6 +164,15 @@ def test_the_demo_maps_the_skin_and_leaves_the_mouse_to_analyze_when_behind(qtbo
     frame_of(teach.analyze).raise_()
     qtbot.waitUntil(lambda: teach.map_layer.layer is None)
     assert teach.brush.tool is None
+
+
+def test_closing_teach_gives_the_mouse_back_and_it_opens_again_with_its_strokes(qtbot, teach, viewer):
+    paint(qtbot, teach, Qt.Key.Key_1, PATHS["epidermis"])
+    lesson = teach.notebook.lesson
+    process = teach.live.process
+    viewer.window.remove_dock_widget(frame_of(teach))
+    assert (process.is_running, named(viewer, "taught")) == (False, [])
+    assert teach_dock(viewer).notebook.lesson == lesson
 
 
 def test_two_windows_on_one_lesson_lose_nothing(qapp):
