@@ -250,7 +250,7 @@ class AnalyzeDock(QWidget):
     def _show_subject(self) -> None:
         subject = self.stage.subject
         self.show_credit("")
-        if self.isAncestorOf(self.window().focusWidget()):
+        if subject and self.isAncestorOf(self.window().focusWidget()):
             self.tools.focus_canvas()  # Typing must not run on into another slide's record.
         self.stage.viewer.title = f"{subject.path.name} - {self._plain_title}" if subject else self._plain_title
         self.settings.show_scale(subject.mpp if subject else None)
