@@ -51,12 +51,19 @@ def foci_note(result: Result) -> str:
     """Return how many foci there are or, for a negative without any, the smallest that the model can find."""
     if foci := shown_foci(result):
         longest = length_text(max(focus.length_mm for focus in foci))
-        if len(foci) == 1:
-            return f"1 suspicious focus, {longest} long."
-        return f"{len(foci)} suspicious foci, up to {longest} long."
+        count = "1 suspicious focus," if len(foci) == 1 else f"{len(foci)} suspicious foci, up to"
+        return f"{count} {longest} long.{_unseen_note(result)}"
     if is_negative(result) and result.smallest_focus_um:
         return f"A focus under {result.smallest_focus_um:.0f} µm across may be missed."
     return ""
+
+
+def _unseen_note(result: Result) -> str:
+    """A finding is called from a sample, so its foci are not the lesion's extent."""
+    coverage = result.magnifications[-1].coverage
+    if coverage >= 1:
+        return ""
+    return f" The lesion may be larger: {percent(coverage)} of the tissue was examined at high power."
 
 
 def length_text(length_mm: float) -> str:

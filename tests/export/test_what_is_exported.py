@@ -160,3 +160,10 @@ def test_the_report_and_a_notebook_carry_the_models_limits_and_validation(negati
     for page in (exported_text([Contents.of_result(result)] * count, "report"), result._repr_html_()):
         assert [page.count(sentence) for sentence in (*result.caveats, result.validation)] == [1, 1]
         assert result.headline in page and "<img" in page
+
+
+@pytest.mark.parametrize("coverage", [0.07, 1])
+def test_foci_from_a_sample_are_not_passed_off_as_the_lesions_extent(finding, coverage):
+    *coarse, finest = finding.magnifications
+    page = text_of(replace(finding, magnifications=(*coarse, replace(finest, coverage=coverage))), "report")
+    assert ("The lesion may be larger: 7%" in page) == ("may be larger" in page) == (coverage < 1)

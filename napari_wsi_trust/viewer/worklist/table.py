@@ -8,7 +8,7 @@ from qtpy.QtGui import QColor, QFont, QFontMetrics, QPainter
 from qtpy.QtWidgets import QAbstractItemView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from napari_wsi_trust.batch.cases import Case
-from napari_wsi_trust.export.sentences import cautions, foci_note, scale_note
+from napari_wsi_trust.export.sentences import cautions, scale_note
 from napari_wsi_trust.result.maps import NOT_EXAMINED, Rgb, offers_terms, verdict_look
 from napari_wsi_trust.teaching.measurement import Measurement
 from napari_wsi_trust.viewer.widgets.controls import plain_tooltip
@@ -182,7 +182,7 @@ def _slide_cell(name: str, slide: ListedSlide) -> Cell:
         words, colour = verdict_look(result)
         badge += f" {percent(result.confidence)}" if offers_terms(result) else ""
         headline = f"At {result.slide.mpp:.3g} µm/px: {result.headline}" if scale_note(result) else result.headline
-        notes = [f"{words}.", *result.reasons, *cautions(result), foci_note(result)]
+        notes = [f"{words}.", *result.reasons, *cautions(result)]
     return Cell(
         name=name,
         badge=badge,
