@@ -56,7 +56,7 @@ def test_unfamiliar_tissue_is_exported_with_no_term_or_focus(planted_result, for
 
 
 def test_the_report_of_unfamiliar_tissue_has_its_guess_only_in_the_details(planted_result):
-    result = verdict(planted_result, "unfamiliar", finding=True)
+    result = replace(verdict(planted_result, "unfamiliar", finding=True), caveats=())  # These may name any term.
     lead, details = words_of(text_of(result, "report")).split("The nearest guess, which is no diagnosis:")
     assert "No diagnosis" in lead and details.startswith(f" {result.term}")
     for words in (lead, words_of(notebook_html(result))):
