@@ -12,32 +12,29 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from tcga_folds import in_parallel, outcomes_of, replays_of, samples_in, splits, task_of, trained_on
+from tcga_folds import held_out, replays_of, samples_in
 
 from napari_wsi_trust.evaluation.metrics import trust_metrics
 from napari_wsi_trust.result.types import Status
+from napari_wsi_trust.training.calibration.outcomes import outcome_of
 from napari_wsi_trust.training.calibration.ranking import auc
 
 UNSEEN_SUBTYPE = "chromophobe renal cell carcinoma"
 
 
-def tried(learnt, tested, foreign):
-    """Return the outcomes of the tested slides, and whether any task supports each foreign one, by group."""
-    analyzer = trained_on(learnt)
-    is_supported = defaultdict(list)
-    for group, samples in foreign.items():
-        by_task = []
-        for task in analyzer.model.config.tasks:
-            site = next(iter(task.calibration.sites), "")
-            replays = replays_of(analyzer, [replace(sample, task=task.name) for sample in samples])
-            by_task.append([each.predictions[-1].verdict(task_of(each), site).status for each in replays])
-        is_supported[group] = [Status.SUPPORTED in statuses for statuses in zip(*by_task, strict=True)]
-    return outcomes_of(replays_of(analyzer, tested)), is_supported
+def is_supported(analyzer, tasks, samples):
+    """Say of each slide whether any task supports a term for it."""
+    by_task = []
+    for task in (task for task in tasks.values() if task.calibration.sites):
+        replays = replays_of(analyzer, [replace(sample, task=task.name) for sample in samples])
+        by_task.append([each.predictions[-1].verdict(task, task.calibration.sites[0]).status for each in replays])
+    return [any(statuses[index] is Status.SUPPORTED for statuses in by_task) for index in range(len(samples))]
 
 
-def show(title, folds):
+def show(title, samples, foreign):
+    folds = held_out(samples, "patient")
     print(f"\n{title}")
-    outcomes = [outcome for own, _ in folds for outcome in own]
+    outcomes = [outcome_of(replay, tasks[replay.sample.task]) for replays, tasks in folds for replay in replays]
     tasks = sorted({outcome.sample.task for outcome in outcomes})
     for name in [*tasks, "all"]:
         own = [outcome for outcome in outcomes if name in (outcome.sample.task, "all")]
@@ -49,8 +46,8 @@ def show(title, folds):
             f"calibration error {figures['calibration_error']:.3f}"
         )
     print("  supported as:", dict(Counter(o.term for o in outcomes if o.status is Status.SUPPORTED)))
-    for group in folds[0][1]:
-        hits = [hit for _, is_supported in folds for hit in is_supported[group]]
+    for group, slides in foreign.items():
+        hits = [hit for replays, tasks in folds for hit in is_supported(replays[0].analyzer, tasks, slides)]
         print(f"  {group}: {sum(hits)} of {len(hits)} analyses supported under some task ({sum(hits) / len(hits):.1%})")
 
 
@@ -61,14 +58,7 @@ if __name__ == "__main__":
     for row in csv.DictReader(sheet.read_text(encoding="utf-8").splitlines()):
         others[row["cohort"]].append(replace(samples[0], path=sheet.parent / row["slide"]))
     kidney = [sample for sample in samples if sample.task == "kidney"]
-    by_organ = {organ: [sample for sample in samples if sample.task == organ] for organ in ("lung", "breast")}
+    show("Four tasks", samples, others)
+    show("Kidney alone", kidney, {"lung": [sample for sample in samples if sample.task == "lung"]} | others)
     subtype = {UNSEEN_SUBTYPE: [sample for sample in kidney if sample.term == UNSEEN_SUBTYPE]}
-    two_subtypes = [sample for sample in kidney if sample.term != UNSEEN_SUBTYPE]
-    jobs = {
-        "Four tasks": [(*split, others) for split in splits(samples, "patient")],
-        "Kidney alone": [(*split, by_organ | others) for split in splits(kidney, "patient")],
-        "Two renal subtypes, one fold": [(*splits(two_subtypes, "patient")[0], subtype)],
-    }
-    answers = iter(in_parallel(tried, [job for own in jobs.values() for job in own]))
-    for title, own in jobs.items():
-        show(title, [next(answers) for _ in own])
+    show("Two renal subtypes", [sample for sample in kidney if sample.term != UNSEEN_SUBTYPE], subtype)

@@ -1,23 +1,25 @@
-"""What the benchmarks on TCGA share: a model for each fold, trained as a user would, each in a process of its own."""
+"""What the benchmarks on TCGA share: five fits with default settings, each calibrated without its test cases.
 
-import csv
-import multiprocessing
-import pickle
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
+A fold's limits, temperatures and threshold come from the other four folds' held-out predictions. The models behind
+those did learn from the test fold; `wsi-trust evaluate --folds 5` avoids even that, at three times the fits.
+"""
+
+from dataclasses import replace
 from pathlib import Path
 
-import torch
-
-from napari_wsi_trust import train
 from napari_wsi_trust.analysis.pipeline import Analyzer
-from napari_wsi_trust.model.folder import load_model
-from napari_wsi_trust.training.calibration.cross_validation import first_rounds
-from napari_wsi_trust.training.calibration.outcomes import outcome_of
+from napari_wsi_trust.training.calibration.cross_validation import first_rounds, one_a_patient
+from napari_wsi_trust.training.calibration.limits import measure_limits
+from napari_wsi_trust.training.calibration.temperature import fit_temperatures
+from napari_wsi_trust.training.calibration.threshold import with_threshold_from
 from napari_wsi_trust.training.cohort.cohort import Cohort
 from napari_wsi_trust.training.cohort.folds import make_folds
+from napari_wsi_trust.training.options import TrainingOptions
+from napari_wsi_trust.training.plan import untrained_config
+from napari_wsi_trust.training.trainer import Trainer
 
 FOLDS = 5
+OPTIONS = TrainingOptions(device="cpu")
 
 
 def samples_in(sheet):
@@ -26,43 +28,35 @@ def samples_in(sheet):
     return samples
 
 
-def splits(samples, by):
-    """Return the samples to learn from and those to test, for each fold."""
-    parts = make_folds(samples, by, FOLDS, seed=0)
-    return [([sample for other in parts if other is not part for sample in other], part) for part in parts]
-
-
-def trained_on(samples):
-    """Return an analyzer for a model with default settings."""
-    with tempfile.TemporaryDirectory() as folder:
-        with Path(folder, "cohort.csv").open("w", newline="", encoding="utf-8") as file:
-            rows = [[each.path, each.task, each.term, each.patient, each.site] for each in samples]
-            csv.writer(file).writerows([["slide", "task", "term", "patient", "site"], *rows])
-        return Analyzer(load_model(train(file.name, Path(folder, "model"), device="cpu")))
-
-
 def replays_of(analyzer, samples):
     replays, failures = first_rounds(analyzer, samples)
     assert not failures, failures
     return replays
 
 
-def task_of(replay):
-    config = replay.analyzer.model.config
-    return config.tasks[config.task_index(replay.sample.task)]
+def held_out(samples, by):
+    """Return each fold's replays, and its calibrated tasks by name. The fits stay in the cache for another run."""
+    trainer = Trainer(samples, untrained_config(samples, OPTIONS), OPTIONS)
+    parts = make_folds(samples, by, FOLDS, OPTIONS.seed)
+    folds = [replays_of(Analyzer(trainer.fit([each for each in parts if each is not part])), part) for part in parts]
+    return [
+        (fold, calibrated(trainer.config, [r for each in folds if each is not fold for r in each])) for fold in folds
+    ]
 
 
-def outcomes_of(replays):
-    return [outcome_of(replay, task_of(replay)) for replay in replays]
+def once_a_patient(replays):
+    chosen = set(one_a_patient([replay.sample for replay in replays], OPTIONS.seed))
+    return [replay for replay in replays if replay.sample in chosen]
 
 
-def in_parallel(function, jobs):
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(min(len(jobs), context.cpu_count()), context, torch.set_num_threads, (1,)) as pool:
-        return list(map(pickle.loads, pool.map(_run, [pickle.dumps((function, job)) for job in jobs])))
+def calibrated(config, replays):
+    tasks = {}
+    for task in config.tasks:
+        own = once_a_patient([replay for replay in replays if replay.sample.task == task.name])
+        measured = {"limits": measure_limits(task, own), "calibration": fit_temperatures(task, own)}
+        tasks[task.name] = with_threshold_from(task.model_copy(update=measured), own, OPTIONS)
+    return tasks
 
 
-def _run(job):
-    """As bytes, or torch would open a file for each of many thousand tensors."""
-    function, arguments = pickle.loads(job)
-    return pickle.dumps(function(*arguments))
+def with_sample(replay, **changes):
+    return replace(replay, sample=replace(replay.sample, **changes))

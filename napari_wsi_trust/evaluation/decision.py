@@ -14,7 +14,7 @@ from napari_wsi_trust.model.task import Task
 from napari_wsi_trust.model.validations import Answer
 from napari_wsi_trust.training.calibration.limits import UNUSUAL_SHARE_OF_A_LONE_TASK, measure_limits
 from napari_wsi_trust.training.calibration.replay import Replay
-from napari_wsi_trust.training.calibration.search import LOWEST_THRESHOLD, Call, backed_threshold
+from napari_wsi_trust.training.calibration.search import LOWEST_SUPPORTED, Call, backed_threshold
 from napari_wsi_trust.training.calibration.temperature import fit_temperatures
 from napari_wsi_trust.training.calibration.threshold import backed, calls_of, strict_rate
 from napari_wsi_trust.wording import either
@@ -61,9 +61,9 @@ def decide(in_force: Task, cases: Sequence[Replay], error_rate: float) -> Decisi
     if _is_contradicted(in_force, cases):
         return Decision(task, Answer.FAILED, "The verdicts that were supported until now are too often wrong here.")
 
-    calls = calls_at(LOWEST_THRESHOLD)
+    calls = calls_at(LOWEST_SUPPORTED)
     wrong = sum(call.is_wrong for call in calls)
-    found = f"{wrong} of the {len(calls)} verdicts that had no other doubt were wrong."
+    found = f"{wrong} of the {len(calls)} verdicts that were sure enough and had no other doubt were wrong."
     needed = _patients_needed(calls, len(cases), rate)
     if needed is None and (is_enough or is_disproved(rate, wrong, len(calls))):
         return Decision(task, Answer.FAILED, f"{found} No confidence sets enough right ones apart.")

@@ -13,8 +13,11 @@ from napari_wsi_trust.verdict.rules import USUAL_LEAST_CONFIDENCE
 
 # Below this another term may be likelier.
 LOWEST_THRESHOLD = 0.5
-# The search starts as low as it can while it should still pass this often.
-STARTING_POWER = 0.9
+# The bound is on the average, in which many sure calls could carry a few that are hardly better than a toss.
+LOWEST_SUPPORTED = 0.7
+# The search starts as low as it can while it should still pass this often. In truth it passes oftener, since a
+# confidence is the lower of two probabilities, and so foretells too many errors.
+STARTING_POWER = 2 / 3
 LEAST_SITES_FOR_NEW_SITES = 10
 CLEAR_STEP = 0.02
 
@@ -61,11 +64,11 @@ def backed_threshold(calls_at: CallsAt, error_rate: float, bound: Bound = bound_
     ends the search. Only the first bad threshold can then pass by luck, however many are tried.
     """
     best = None
-    for threshold in _sequence([call.confidence for call in calls_at(LOWEST_THRESHOLD)], error_rate):
-        calls = calls_at(threshold)
-        if bound(calls) > error_rate:
+    least_of_a_term = least_patients(TERM_ALLOWANCE * error_rate)
+    for threshold in _sequence(calls_at(LOWEST_SUPPORTED), error_rate, least_of_a_term):
+        by_term = [own for own in grouped(calls_at(threshold), "term").values() if len(own) >= least_of_a_term]
+        if bound([call for own in by_term for call in own]) > error_rate:
             break
-        by_term = grouped(calls, "term").values()
         backed = [call for own in by_term if bound_by_patients(own) <= TERM_ALLOWANCE * error_rate for call in own]
         if bound(backed) <= error_rate and (best is None or len(backed) >= len(best.calls)):
             best = Backing(threshold, backed)
@@ -95,20 +98,25 @@ def grouped(calls: Iterable[Call], by: str) -> dict[str, list[Call]]:
     return groups
 
 
-def _sequence(confidences: Sequence[float], error_rate: float) -> list[float]:
+def _sequence(calls: Sequence[Call], error_rate: float, least_of_a_term: int) -> list[float]:
     """Return the thresholds to test: each just lets in enough calls to afford one more wrong one.
 
     A start among few calls would fail on one unlucky error, and one among doubtful calls on many. So it is chosen by
     the errors that the confidences themselves foretell.
     """
-    falling = np.sort(confidences)[::-1]
+    falling = sorted(calls, key=lambda call: -call.confidence)
+    confidences = np.array([call.confidence for call in falling])
+    is_of_term = np.array([call.term for call in falling])[:, None] == np.array(list(grouped(falling, "term")))
+    # At each call's confidence, over the terms that have enough calls by then.
+    has_enough = is_of_term.cumsum(0) >= least_of_a_term
+    counts = (has_enough * is_of_term.cumsum(0)).sum(1)
+    foretold = (has_enough * (is_of_term * (1 - confidences[:, None])).cumsum(0)).sum(1)
     needed = (least_patients(error_rate, wrong) for wrong in itertools.count())
-    counts = list(itertools.takewhile(lambda count: count <= len(falling), needed))
-    if not counts:
+    places = np.searchsorted(counts, list(itertools.takewhile(lambda count: count <= counts.max(initial=0), needed)))
+    if not places.size:
         return []
-    thresholds = [*falling[np.array(counts) - 1].tolist(), _lowest(confidences)]
-    foretold = np.cumsum(1 - falling)[np.array([*counts, len(falling)]) - 1]
-    power = stats.poisson.cdf([*range(len(counts)), len(counts) - 1], foretold)
+    thresholds = [*confidences[places].tolist(), _lowest(confidences.tolist())]
+    power = stats.poisson.cdf([*range(len(places)), len(places) - 1], foretold[[*places, -1]])
     start = np.flatnonzero(power >= min(STARTING_POWER, power.max()))[-1]
     return thresholds[start:]
 
