@@ -58,9 +58,7 @@ def validated(task, cases, is_shuffled, rng):
 if __name__ == "__main__":
     folds = held_out(samples_in(sys.argv[1]), "site")
     for name in folds[0][1]:
-        own = [
-            outcome_of(each, tasks[name]) for replays, tasks in folds for each in replays if each.sample.task == name
-        ]
+        own = [outcome_of(r, tasks[name]) for fold, tasks in folds for r in fold if r.sample.task == name]
         area = auc([each.truth for each in own], [each.probabilities for each in own])
         print(f"{name}, not validated: AUC {area:.3f}, {dict(Counter(each.status.value for each in own))}")
     rng = np.random.default_rng(0)

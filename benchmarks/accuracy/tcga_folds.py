@@ -39,9 +39,8 @@ def held_out(samples, by):
     trainer = Trainer(samples, untrained_config(samples, OPTIONS), OPTIONS)
     parts = make_folds(samples, by, FOLDS, OPTIONS.seed)
     folds = [replays_of(Analyzer(trainer.fit([each for each in parts if each is not part])), part) for part in parts]
-    return [
-        (fold, calibrated(trainer.config, [r for each in folds if each is not fold for r in each])) for fold in folds
-    ]
+    rests = [[replay for other in folds if other is not fold for replay in other] for fold in folds]
+    return [(fold, calibrated(trainer.config, rest)) for fold, rest in zip(folds, rests, strict=True)]
 
 
 def once_a_patient(replays):
