@@ -4,7 +4,7 @@
 
 Sites are held out in five folds. A lab is a held-out site with over 55 patients and two terms or, since few sites
 have both, all of a fold's sites together. Each site is split at random 200 times and each fold 40, and as often again
-with shuffled labels.
+with shuffled labels, and resampled with replacement.
 """
 
 import sys
@@ -39,19 +39,33 @@ def labs_in(folds):
     return dict(sorted(labs.items()))
 
 
-def validated(task, cases, is_shuffled, rng):
-    """Count the answer on part of the patients and, after a pass, the verdicts on the rest."""
+def split(cases, rng):
     drawn = [cases[index] for index in rng.permutation(len(cases))]
-    if is_shuffled:
-        terms = rng.permutation([case.sample.term for case in cases]).tolist()
-        drawn = [with_sample(case, term=term) for case, term in zip(drawn, terms, strict=True)]
     cut = round(VALIDATED_SHARE * len(cases))
-    decision = decide(task, drawn[:cut], USUAL_ERROR_RATE)
+    return drawn[:cut], drawn[cut:]
+
+
+def shuffled(cases, rng):
+    terms = rng.permutation([case.sample.term for case in cases]).tolist()
+    return split([with_sample(case, term=term) for case, term in zip(cases, terms, strict=True)], rng)
+
+
+def resampled(cases, rng):
+    """The lab stands for all its future patients. In a split, a lucky first part leaves the errors to the rest."""
+    return [with_sample(cases[index]) for index in rng.choice(len(cases), len(cases))], cases
+
+
+def validated(task, cases, draw, rng):
+    """Count the answer on some patients and, after a pass, the verdicts on the rest."""
+    first, later = draw(cases, rng)
+    decision = decide(task, first, USUAL_ERROR_RATE)
     counts = Counter([decision.answer.value])
     if decision.answer is Answer.PASSED:
-        rest = [outcome_of(case, decision.task) for case in drawn[cut:]]
+        rest = [outcome_of(case, decision.task) for case in later]
         supported = [outcome for outcome in rest if outcome.status is Status.SUPPORTED]
-        counts.update(rest=len(rest), supported=len(supported), wrong=sum(each.is_wrong for each in supported))
+        wrong = sum(each.is_wrong for each in supported)
+        is_broken = wrong > USUAL_ERROR_RATE * len(supported)
+        counts.update(rest=len(rest), supported=len(supported), wrong=wrong, passes_over_the_rate=int(is_broken))
     return counts
 
 
@@ -62,8 +76,8 @@ if __name__ == "__main__":
         area = auc([each.truth for each in own], [each.probabilities for each in own])
         print(f"{name}, not validated: AUC {area:.3f}, {dict(Counter(each.status.value for each in own))}")
     rng = np.random.default_rng(0)
-    for is_shuffled in (False, True):
+    for draw in (split, shuffled, resampled):
         for name, labs in labs_in(folds).items():
-            counts = sum((validated(*labs[split % len(labs)], is_shuffled, rng) for split in range(SPLITS)), Counter())
+            counts = sum((validated(*labs[turn % len(labs)], draw, rng) for turn in range(SPLITS)), Counter())
             patients = [len(cases) for _, cases in labs]
-            print(f"{name}{', shuffled' * is_shuffled}, {patients} patients: {dict(counts)}")
+            print(f"{name}, {draw.__name__}, {patients} patients: {dict(counts)}")

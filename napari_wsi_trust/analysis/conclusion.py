@@ -34,6 +34,7 @@ def conclude(
     is_screened = bool(task.negatives) and verdict.status is not Status.UNFAMILIAR
     foci = analysis.foci(at_least_one=verdict.points_to_a_place) if is_screened else ()
     is_measured = is_screened and (bool(foci) or findings.slide.mpp is not None)
+    planes = analysis.focal_planes if isinstance(analysis, SlideAnalysis) else 1
     return Result(
         **vars(findings),
         task=task.name,
@@ -52,7 +53,7 @@ def conclude(
         foci=foci,
         largest_focus_mm=max((focus.length_mm for focus in foci), default=0.0) if is_measured else None,
         smallest_focus_um=task.smallest_focus_um,
-        caveats=task.caveats,
+        caveats=task.caveats + ((f"One of {planes} focal planes was read.",) if planes > 1 else ()),
         validation=validation,
         provisional=not prediction.is_last,
         seconds=seconds,

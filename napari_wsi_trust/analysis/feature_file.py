@@ -40,7 +40,7 @@ class FeatureFileAnalysis:
 
     def __init__(self, model: Model, path: Path, task_index: int | None) -> None:
         """Without a task the most familiar one is taken."""
-        bag = read_bag(path, _named_encoder(model.config))
+        bag = read_bag(path, named_encoder(model.config))
         require_match(model.config, bag.kind, path)
         self._network = model.network
         self._path = path
@@ -168,7 +168,7 @@ class FeatureFileAnalysis:
         return row_at
 
 
-def _named_encoder(config: ModelConfig) -> str | None:
+def named_encoder(config: ModelConfig) -> str | None:
     """The encoder that the user named for files that state nothing of themselves, as CLAM's do."""
     kind = config.trained_on
     return kind.encoder if isinstance(kind, FeatureKind) and kind.tile_um is None and kind.spec is None else None

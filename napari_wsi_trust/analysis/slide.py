@@ -36,6 +36,7 @@ class SlideAnalysis:
         """Without a task the most familiar one is taken."""
         self._model = model
         self._tiling = tiling
+        self.focal_planes = tiling.slide.focal_planes
         self._task_was_guessed = task_index is None and len(model.config.tasks) > 1
         self._tissue_tiles = float(tiling.sources[-1].tile_tissue.sum())
         if self._task_was_guessed:

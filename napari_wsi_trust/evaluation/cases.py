@@ -1,10 +1,11 @@
 """The labelled cases that a saved model is tried on, and the table of how each ended."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari_wsi_trust.analysis.feature_file import require_match
+from napari_wsi_trust.analysis.feature_file import named_encoder, require_match
 from napari_wsi_trust.batch.summary import write_table
 from napari_wsi_trust.errors import TrustError
 from napari_wsi_trust.model.config import ModelConfig
@@ -18,7 +19,7 @@ COLUMNS = ("slide", "task", "patient", "site", "truth", "term", "status", "proba
 
 def samples_for(config: ModelConfig, cohort: Cohort, further_terms: Sequence[str] = ()) -> list[Sample]:
     """Read the sheet. Raises one error that lists every problem, and all that this model could not answer."""
-    samples, problems = cohort.read(config.ladder or "thumbnail")
+    samples, problems = replace(cohort, feature_encoder=named_encoder(config)).read(config.ladder or "thumbnail")
     for sample in samples:
         try:
             terms = config.tasks[config.task_index(sample.task)].terms + tuple(further_terms)

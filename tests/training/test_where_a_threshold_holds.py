@@ -62,3 +62,10 @@ def test_only_ten_held_out_sites_back_a_threshold_for_new_ones(replays, sites, i
 def test_a_site_whose_verdicts_are_wrong_does_not_hide_among_the_others(replays):
     task = calibrated(replays * 3, lambda number, _: {"site": "odd", "term": TERMS[1]} if number in (0, 2, 4) else {})
     assert (holds_at(task, "ours"), holds_at(task, "odd")) == (True, False)
+
+
+def test_a_wrong_verdict_at_which_a_quick_analysis_would_end_counts(replays):
+    def after_a_wrong_start(replay, other):
+        return replace(replay, predictions=[replace(other.predictions[0], is_last=False), *replay.predictions])
+
+    assert not holds_at(calibrated(list(map(after_a_wrong_start, replays, replays[1:]))), "ours")

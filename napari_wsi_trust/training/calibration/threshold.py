@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from napari_wsi_trust.analysis.prediction import Prediction
 from napari_wsi_trust.model.bound import is_disproved, least_patients
 from napari_wsi_trust.model.task import USUAL_ERROR_RATE, Supervision, Task
 from napari_wsi_trust.training.calibration.replay import Replay
@@ -18,7 +19,7 @@ from napari_wsi_trust.training.calibration.search import (
 from napari_wsi_trust.training.options import TrainingOptions
 from napari_wsi_trust.training.plan import site_of
 from napari_wsi_trust.training.progress import counted
-from napari_wsi_trust.verdict.rules import LIFTED_BY_VALIDATION
+from napari_wsi_trust.verdict.rules import LIFTED_BY_VALIDATION, Verdict
 
 
 def with_threshold_from(task: Task, replays: Sequence[Replay], options: TrainingOptions) -> Task:
@@ -74,14 +75,21 @@ def calls_of(task: Task, cases: Sequence[Replay]) -> CallsAt:
             for replay in counted(unsettled, f"Calibrating {task.name}", "slide"):
                 replay.settle(candidate)
                 ends[replay] = replay.end(candidate)
-        verdicts = [(replay.sample, end[1]) for replay, end in ends.items() if end]
-        return [
-            Call(verdict.term, verdict.case.opinion.confidence, verdict.term != sample.term, verdict.case.site)
-            for sample, verdict in verdicts
-            if set(verdict.codes) <= LIFTED_BY_VALIDATION
-        ]
+        return [call for replay, end in ends.items() if end and (call := _call(replay, *end))]
 
     return calls_at
+
+
+def _call(replay: Replay, last: Prediction, verdict: Verdict) -> Call | None:
+    """A quick analysis ends at the first prediction, so a wrong call there counts, whatever follows it."""
+    truth = replay.sample.term
+    if (first := replay.predictions[0]) is not last:
+        quick = first.verdict(verdict.case.task, verdict.case.site)
+        if quick.term != truth and set(quick.codes) <= LIFTED_BY_VALIDATION:
+            verdict = quick
+    if not set(verdict.codes) <= LIFTED_BY_VALIDATION:
+        return None
+    return Call(verdict.term, verdict.case.opinion.confidence, verdict.term != truth, verdict.case.site)
 
 
 def _slides_of(replays: Sequence[Replay]) -> list[Replay]:
