@@ -7,8 +7,8 @@ from scipy import special
 BOUND_CONFIDENCE = 0.9
 # Stricter, as the watch looks again after every recorded term.
 DISPROOF_CONFIDENCE = 0.99
-# One term's own verdicts must back this many times the task's rate. At 5% that takes 22 of them.
-TERM_ALLOWANCE = 2
+# One term's own verdicts must back this many times the task's rate. At 5% that takes 15 of them.
+TERM_ALLOWANCE = 3
 
 
 def error_bound(wrong: int, verdicts: int) -> float:

@@ -50,7 +50,9 @@ def test_it_takes_45_right_calls_and_asks_no_more_than_the_usual_confidence():
     assert backed_threshold(among(calls_of("a", 22) + calls_of("b", 23)), 0.05).threshold == 0.8
 
 
-@pytest.mark.parametrize(("right", "wrong", "is_backed"), [(10, 0, False), (34, 6, False), (39, 1, True)])
+@pytest.mark.parametrize(
+    ("right", "wrong", "is_backed"), [(10, 0, False), (34, 6, False), (108, 12, False), (39, 1, True)]
+)
 def test_a_rare_term_does_not_hide_behind_a_common_one(right, wrong, is_backed):
     backing = backed_threshold(among(calls_of("common", 500) + calls_of("rare", right, wrong)), 0.05)
     assert {call.term for call in backing.calls} == ({"common", "rare"} if is_backed else {"common"})

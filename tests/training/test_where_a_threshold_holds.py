@@ -48,7 +48,7 @@ def test_a_model_that_only_names_the_common_term_is_never_supported(replays):
 
 
 def test_a_rare_term_is_not_validated_with_the_common_one(replays):
-    task = calibrated(replays[::2] + replays[1:30:2])
+    task = calibrated(replays[::2] + replays[1:20:2])
     assert [task.is_validated_for("ours", Supervision.SLIDES, term) for term in TERMS] == [True, False]
     assert "The term" in replays[1].predictions[0].verdict(task, "ours").reasons[0]
 

@@ -14,7 +14,9 @@ from napari_wsi_trust.verdict.rules import USUAL_LEAST_CONFIDENCE
 # Below this another term may be likelier.
 LOWEST_THRESHOLD = 0.5
 # The bound is on the average, in which many sure calls could carry a few that are hardly better than a toss.
-LOWEST_SUPPORTED = 0.7
+LOWEST_SUPPORTED = 0.6
+# However many calls a term has, no more than this many times the rate may be seen to be wrong.
+SEEN_TERM_ALLOWANCE = 1.5
 # The search starts as low as it can while it should still pass this often. In truth it passes oftener, since a
 # confidence is the lower of two probabilities, and so foretells too many errors.
 STARTING_POWER = 2 / 3
@@ -69,7 +71,7 @@ def backed_threshold(calls_at: CallsAt, error_rate: float, bound: Bound = bound_
         by_term = [own for own in grouped(calls_at(threshold), "term").values() if len(own) >= least_of_a_term]
         if bound([call for own in by_term for call in own]) > error_rate:
             break
-        backed = [call for own in by_term if bound_by_patients(own) <= TERM_ALLOWANCE * error_rate for call in own]
+        backed = [call for own in by_term if _backs_its_term(own, error_rate) for call in own]
         if bound(backed) <= error_rate and (best is None or len(backed) >= len(best.calls)):
             best = Backing(threshold, backed)
     return best
@@ -83,7 +85,7 @@ def clear_threshold(calls_at: CallsAt, error_rate: float) -> float | None:
     lowest = _lowest([call.confidence for call in calls_at(LOWEST_THRESHOLD)])
     for threshold in np.arange(lowest, 1, CLEAR_STEP).tolist():
         calls = calls_at(threshold)
-        if len(calls) < least_patients(TERM_ALLOWANCE * error_rate):
+        if len(calls) * error_rate < 1:
             break
         if sum(call.is_wrong for call in calls) <= error_rate * len(calls):
             return float(threshold)
@@ -96,6 +98,11 @@ def grouped(calls: Iterable[Call], by: str) -> dict[str, list[Call]]:
     for call in calls:
         groups[getattr(call, by)].append(call)
     return groups
+
+
+def _backs_its_term(calls: Sequence[Call], error_rate: float) -> bool:
+    is_bounded = bound_by_patients(calls) <= TERM_ALLOWANCE * error_rate
+    return is_bounded and sum(call.is_wrong for call in calls) <= SEEN_TERM_ALLOWANCE * error_rate * len(calls)
 
 
 def _sequence(calls: Sequence[Call], error_rate: float, least_of_a_term: int) -> list[float]:
