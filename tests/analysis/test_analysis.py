@@ -105,10 +105,10 @@ def test_an_immunostain_of_colon_is_unfamiliar(tmp_path):
     assert "colours" in result.reasons[0]
 
 
-def test_only_colon_can_be_supported():
-    assert [task.name for task in load_model(STARTER_MODEL).config.tasks if task.calibration.least_confidence] == [
-        "colon"
-    ]
+def test_the_starter_is_validated_nowhere_and_only_colon_can_be_clear():
+    tasks = load_model(STARTER_MODEL).config.tasks
+    assert not any(task.calibration.sites or task.calibration.holds_at_new_sites for task in tasks)
+    assert [task.terms for task in tasks if not task.is_experimental] == [("adenoma or adenocarcinoma", "benign")]
 
 
 def test_a_corrupt_tile_is_reported_and_not_counted_as_examined(tmp_path):

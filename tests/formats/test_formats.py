@@ -13,6 +13,8 @@ from cohorts import WIDTH, write_features
 from napari_wsi_trust import SAMPLE_SLIDE, analyze
 from napari_wsi_trust.export.contents import Contents
 from napari_wsi_trust.export.formats import FORMATS, exported_text
+from napari_wsi_trust.model.config import read_config
+from napari_wsi_trust.model.task import Supervision
 from napari_wsi_trust.result.review import Review, read_review_file
 from napari_wsi_trust.result.store import load_result
 from napari_wsi_trust.slide.readers.formats import fingerprint
@@ -45,6 +47,31 @@ def test_a_version_1_result_opens_whole():
     assert all(
         "in the chosen region" in exported_text([Contents.of_result(result, Review())], format) for format in FORMATS
     )
+
+
+def test_a_version_2_result_opens_whole():
+    result = load_result(FOLDER / "version-2.trust.h5")
+    with h5py.File(FOLDER / "version-2.trust.h5") as file:
+        stored = json.loads(file["result"][()], object_hook=lambda o: file[o["$Dataset"]][()] if "$Dataset" in o else o)
+    assert_holds(asdict(result), stored)
+    assert (result.site, result.request.effort, len(result.foci), result.is_clear) == ("a lab", "thorough", 1, True)
+
+
+def test_a_version_1_result_gets_a_code_for_each_reason_and_is_not_clear():
+    result = load_result(FOLDER / "version-1.trust.h5")
+    assert len(result.reason_codes) == len(result.reasons) > 0
+    assert (result.is_clear, result.site, result.foci) == (False, None, ())
+
+
+def test_a_version_1_task_of_tiles_opens_but_is_validated_nowhere(tmp_path):
+    content = json.loads((FOLDER / "version-1-model" / "config.json").read_bytes())
+    task = content["tasks"][-1]
+    task |= {"learnt_from_slides": False, "negatives": task["terms"][:1], "sites": ["a lab"]}
+    task["limits"] |= {"focus": {"clean_mean": -0.6, "clean_deviation": 0.5, "finding_median": 0.5}, "most_fields": 16}
+    (tmp_path / "config.json").write_text(json.dumps(content))
+    opened = read_config(tmp_path).tasks[-1]
+    assert opened.calibration.temperature == task["calibration"]["temperature"]
+    assert (opened.is_experimental, opened.is_validated_for("a lab", Supervision.TILES)) == (True, False)
 
 
 def test_a_version_1_model_gives_the_verdict_that_it_gave(tmp_path):

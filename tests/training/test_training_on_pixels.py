@@ -61,12 +61,49 @@ def test_tiles_train_a_model_that_repeats_from_the_cache(tmp_path, embedded):
     ):
         result = named(model, tmp_path, pixels)
         assert (result.headline, result.task_was_guessed) == (headline, False)
-        assert "The skin task is not validated." in result.reasons
+        assert result.reason_codes[-2:] == ("experimental_task", "not_validated")
     pixels = dermis(1344, 1120).copy()
     pixels[320:640, 480:800] = epidermis(320, 320)  # A fifteenth of the area, on the corners of four tiles.
     focal = named(model, tmp_path, pixels)
     assert focal.term == "squamous epithelium"
-    assert any("small foc" in reason for reason in focal.reasons)
+    [focus] = focal.foci
+    outline = shapely.from_wkt(focus.outline_wkt)
+    assert outline.contains(shapely.box(520, 360, 760, 600))
+    assert outline.within(shapely.box(320, 160, 960, 800))
+    assert focal.largest_focus_mm == focus.length_mm
+
+
+def test_an_analysis_of_pixels_is_supported_at_the_lab_and_on_the_kind_that_backed_it(tmp_path):
+    rng, rows = np.random.default_rng(0), []
+    for number in range(40):
+        term, layer = [("normal", dermis), ("carcinoma", epidermis)][number % 2]
+        top, left = rng.integers(300, size=2)
+        pixels = np.rot90(layer(560, 480)[top:, left:][:160, :160], number // 2) * rng.uniform(0.9, 1, 3)
+        Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"{number}.png")
+        rows.append([f"{number}.png", "skin", term, number, 0.7])
+    sheet = write_sheet(tmp_path / "cohort.csv", [HEADER, *rows])
+    model = train(sheet, "model", "--mosaics", "16", "--steps", "30", "--error-rate", "0.25")
+    for pixels, term in ((dermis(200, 200), "normal"), (epidermis(200, 200), "carcinoma")):
+        result = named(model, tmp_path, pixels)
+        assert (result.term, result.status) == (term, "supported")
+    assert "not_validated" in analyze(tmp_path / "new.png", model=model, mpp=0.7, site="elsewhere").reason_codes
+    assert "not_validated" in named(model, tmp_path, epidermis(1600, 200)).reason_codes
+
+
+def test_a_focus_is_learnt_from_the_terms_of_whole_slides(tmp_path):
+    rows = []
+    for number in range(4):
+        pixels = np.roll(dermis(1120, 448), 100 * number, axis=1)
+        if number % 2:
+            pixels[:, 224 * number :][:, :448] = epidermis(448, 448)
+        write_tiff(tmp_path / f"{number}.tiff", pixels, mpp=1)
+        rows.append([f"{number}.tiff", "skin", ("normal", "carcinoma")[number % 2], number])
+    model = train(write_sheet(tmp_path / "cohort.csv", [HEADER[:4], *rows]), "model", "--steps", "30")
+    pixels = dermis(1344, 448).copy()
+    assert named(model, tmp_path, pixels, mpp=1).term == "normal"
+    pixels[:, 896:] = epidermis(448, 448)
+    result = named(model, tmp_path, pixels, mpp=1)
+    assert (result.term, result.patches[0].x >= 896, result.foci[0].x > 700) == ("carcinoma", True, True)
 
 
 def test_two_regions_of_one_slide_train_a_longer_ladder(tmp_path):
