@@ -51,15 +51,19 @@ def smallest_focus_um(task: Task, replays: Sequence[Replay], seed: int) -> float
 
     It takes a negative slide and a slide with a finding that one model has seen neither of. The discs come from
     anywhere in the first focus that the model outlines, so they are tumour that it knows when there is plenty.
+    The bar is that of a slide of the median size.
     """
     slides = [replay for replay in replays if replay.sample.kind is Kind.SLIDE]
     hosts = {id(each.analyzer): each for each in slides if each.sample.term in task.negatives}
     donors = [each for each in slides if each.sample.term not in task.negatives and id(each.analyzer) in hosts]
     pairs = [(hosts[id(donor.analyzer)], donor, _first_focus(task, donor)) for donor in donors[:MOST_PAIRS]]
     pairs = [pair for pair in pairs if pair[-1]]
+    if not pairs:
+        return None
     rng = np.random.default_rng(seed)
-    for width_um in WIDTHS_UM if pairs else ():
-        misses = (trial for trial in range(TRIALS) if not _is_found(task, *pairs[trial % len(pairs)], width_um, rng))
+    bar = task.earned_at(-1).bar(float(np.median([each.predictions[-1].measured.tissue_tiles for each in slides])))
+    for width_um in WIDTHS_UM:
+        misses = (trial for trial in range(TRIALS) if _planted_peak(*pairs[trial % len(pairs)], width_um, rng) <= bar)
         if len(list(itertools.islice(misses, MOST_MISSED + 1))) <= MOST_MISSED:
             return width_um
     return None
@@ -74,9 +78,9 @@ def _first_focus(task: Task, donor: Replay) -> shapely.Geometry | None:
     return shapely.from_wkt(result.foci[0].outline_wkt) if result.foci and result.term == donor.sample.term else None
 
 
-def _is_found(
-    task: Task, host: Replay, donor: Replay, focus: shapely.Geometry, width_um: float, rng: np.random.Generator
-) -> bool:
+def _planted_peak(
+    host: Replay, donor: Replay, focus: shapely.Geometry, width_um: float, rng: np.random.Generator
+) -> float:
     assert host.sample.mpp and donor.sample.mpp
     piece_um = width_um + 2 * MARGIN_UM
     mpp = host.sample.mpp
@@ -97,4 +101,4 @@ def _is_found(
         trial.examine_until(lambda: False)
     peak = trial.predictions[-1].measured.peak_suspicion
     assert peak is not None
-    return peak > task.earned_at(-1).bar(host.predictions[-1].measured.tissue_tiles)
+    return peak
