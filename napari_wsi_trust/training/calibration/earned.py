@@ -69,7 +69,8 @@ def _broad_bar(task: Task, replays: Sequence[Replay]) -> float | None:
     ]
     if len(clean) < LEAST_CASES:
         return None
-    return float(np.mean(clean) + RECIPE.broad_bar_deviations * max(np.std(clean, ddof=1), LEAST_BROAD_DEVIATION))
+    deviation = max(float(np.std(clean, ddof=1)), LEAST_BROAD_DEVIATION)
+    return float(np.mean(clean)) + RECIPE.broad_bar_deviations * deviation
 
 
 def _reliability(task: Task, replays: Sequence[Replay], magnification: int) -> float:
