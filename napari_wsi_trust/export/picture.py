@@ -178,7 +178,7 @@ def write_picture(result: Result, path: Path) -> None:
     page = Image.new("RGB", (OVERVIEW_PX, top_px + (len(lines) + 3) * LINE_PX), "white")
     page.paste(picture.image, ((OVERVIEW_PX - picture.image.width) // 2, 0))
     draw = ImageDraw.Draw(page)
-    title = f"{result.headline} ({result.status})"
+    title = f"{result.headline} ({'clear' if result.is_clear else result.status})"
     draw.text((MARGIN_PX, top_px + MARGIN_PX), title, verdict_look(result)[1], ImageFont.load_default(24))
     for row, line in enumerate(lines, start=2):
         ascii_line = line.replace("µ", "u").replace("²", "2")  # Pillow's own font has neither.

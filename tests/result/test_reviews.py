@@ -57,17 +57,19 @@ def test_a_newer_or_damaged_review_is_refused_and_kept(change, words):
 
 
 @pytest.mark.parametrize("from_regions", [True, False])
-def test_a_review_becomes_a_cohort_in_its_own_place_and_words(planted_slide, tmp_path, from_regions):
+def test_a_review_becomes_a_cohort_in_its_own_place_and_words(planted_slide, tmp_path, monkeypatch, from_regions):
     slide, area = shutil.copy(planted_slide, tmp_path / "a.scn"), shapely.Polygon(MARK.corners())
     save_review(slide, Review("-ve", regions=(Region(area, "+ve"),)))
     [saved] = map(read_review_file, review_files())
-    sheet = write_cohort([saved], {saved.fingerprint: "007"}, "skin", tmp_path / "sheet", from_regions=from_regions)
+    monkeypatch.setattr("napari_wsi_trust.viewer.train.sheet.patients_of", lambda _: ["007"])
+    options = {"from_regions": from_regions, "one_slide_per_patient": False}
+    sheet = write_cohort([saved], "skin", tmp_path / "sheet", **options)
     [sample], problems = Cohort(sheet).read((4.0, 1.0))
     assert (sample.path, sample.term, sample.patient, problems) == (slide, "+ve" if from_regions else "-ve", "007", [])
     assert sample.region.equals(area) if from_regions else sample.region is None
     shutil.copy(SAMPLE_SLIDE, slide)
     with pytest.raises(TrustError, match="moved or changed"):
-        write_cohort([saved], {}, "skin", tmp_path / "sheet", from_regions=from_regions)
+        write_cohort([saved], "skin", tmp_path / "sheet", **options)
 
 
 def focus_at(x):

@@ -82,8 +82,8 @@ def test_an_analysis_of_pixels_is_supported_at_the_lab_and_on_the_kind_that_back
         Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"{number}.png")
         rows.append([f"{number}.png", "skin", term, number, 0.7])
     sheet = write_sheet(tmp_path / "cohort.csv", [HEADER, *rows])
-    model = train(sheet, "model", "--mosaics", "16", "--steps", "30", "--error-rate", "0.25")
-    for pixels, term in ((dermis(200, 200), "normal"), (epidermis(200, 200), "carcinoma")):
+    model = train(sheet, "model", "--mosaics", "32", "--steps", "40", "--error-rate", "0.25")
+    for pixels, term in ((dermis(560, 480)[305:465, 305:465], "normal"), (epidermis(160, 160), "carcinoma")):
         result = named(model, tmp_path, pixels)
         assert (result.term, result.status) == (term, "supported")
     assert "not_validated" in analyze(tmp_path / "new.png", model=model, mpp=0.7, site="elsewhere").reason_codes
@@ -93,7 +93,7 @@ def test_an_analysis_of_pixels_is_supported_at_the_lab_and_on_the_kind_that_back
 def test_a_focus_is_learnt_from_the_terms_of_whole_slides(tmp_path):
     rows = []
     for number in range(4):
-        pixels = np.roll(dermis(1120, 448), 100 * number, axis=1)
+        pixels = np.roll(dermis(1344, 448), 100 * number, axis=1)
         if number % 2:
             pixels[:, 224 * number :][:, :448] = epidermis(448, 448)
         write_tiff(tmp_path / f"{number}.tiff", pixels, mpp=1)
