@@ -63,6 +63,8 @@ class Limits(Stored):
     largest_distance: float = 1e9
     #: Whole slides vary less than single tiles do. None where they were all of the cases, or too few.
     usual_distance_of_slides: float | None = None
+    #: What most whole slides got. A negative under it may be another organ's, whose tumours the task cannot see.
+    usual_organ_of_slides: float = 0
     largest_other_stain_share: float = 1
 
 

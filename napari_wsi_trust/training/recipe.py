@@ -61,9 +61,8 @@ class Recipe:
 
     # Calibration.
     most_held_out_tiles_a_task: int = 300
-    #: The bar for a focus lies this many deviations above the mean peak of held-out negative cases.
+    #: The bars for a focus and for a broad area lie this many deviations above the mean of held-out negative cases.
     bar_deviations: float = 1.5
-    broad_bar_deviations: float = 2.0
     #: Fewer held-out patients with whole slides leave a task experimental.
     least_slide_patients: int = 5
 

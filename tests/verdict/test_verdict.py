@@ -23,6 +23,7 @@ TASK = Task(
         usual_distance=1.5,
         largest_distance=2,
         usual_distance_of_slides=1.2,
+        usual_organ_of_slides=2.5,
         largest_other_stain_share=0.5,
     ),
     calibration=Calibration(least_confidence=0.9, sites=("our lab",)),
@@ -71,6 +72,7 @@ DOUBTS = [
     (measured(FINDING, inputs=Supervision.TILES), "not_validated"),
     (replace(FINDING, site="another lab"), "not_validated"),
     (tasked(ABSENCE, calibration=Calibration(sites=("our lab",))), "not_validated"),
+    (measured(ABSENCE, organ_over_chance=2.4), "unusual_tissue"),
     (measured(ABSENCE, coverage=0.999), "not_all_examined"),
     (measured(ABSENCE, left_out_share=0.001), "tissue_left_out"),
     (measured(ABSENCE, peak_suspicion=2.2), "suspicious_focus"),
@@ -96,7 +98,7 @@ def test_each_doubt_alone_asks_for_review(case, code):
 
 def test_what_forbids_a_negative_does_not_weaken_a_finding():
     hidden = measured(FINDING, left_out_share=0.5, widest_ink_um=900, sharpness=with_blur(30, 0.27))
-    assert judge(hidden).status is Status.SUPPORTED
+    assert judge(measured(hidden, organ_over_chance=2.4)).status is Status.SUPPORTED
 
 
 def test_an_experimental_task_is_not_clear_until_a_lab_validates_it():

@@ -70,7 +70,7 @@ def _broad_bar(task: Task, replays: Sequence[Replay]) -> float | None:
     if len(clean) < LEAST_CASES:
         return None
     deviation = max(float(np.std(clean, ddof=1)), LEAST_BROAD_DEVIATION)
-    return float(np.mean(clean)) + RECIPE.broad_bar_deviations * deviation
+    return float(np.mean(clean)) + RECIPE.bar_deviations * deviation
 
 
 def _reliability(task: Task, replays: Sequence[Replay], magnification: int) -> float:

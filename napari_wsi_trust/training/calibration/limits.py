@@ -15,6 +15,7 @@ UNUSUAL_SHARE = 0.1
 UNUSUAL_SHARE_OF_A_LONE_TASK = 0.2
 TOO_DISTANT_SHARE = 0.03
 OTHER_ORGAN_SHARE = 0.005
+DOUBTFUL_ORGAN_SHARE = 0.2
 # For cases too few to have such shares.
 UNUSUAL_DEVIATIONS = 2.0
 # A single tile is often taken for another organ's, and a limit that let those pass would let any organ pass.
@@ -41,6 +42,7 @@ def measure_limits(task: Task, replays: Sequence[Replay]) -> Limits:
         usual_distance=margin
         * np.quantile(distances, 1 - (UNUSUAL_SHARE_OF_A_LONE_TASK if is_lone else UNUSUAL_SHARE)),
         usual_distance_of_slides=_usual_distance_of_slides(replays),
+        usual_organ_of_slides=_usual_organ_of_slides(task, replays),
         largest_distance=margin * np.quantile(distances, 1 - TOO_DISTANT_SHARE),
     )
     if replays[0].sample.features:
@@ -59,6 +61,14 @@ def _usual_distance_of_slides(replays: Sequence[Replay]) -> float | None:
     if not RECIPE.least_slide_patients <= len(distances) < len(replays):
         return None
     return float(np.mean(distances) + UNUSUAL_DEVIATIONS * np.std(distances, ddof=1))
+
+
+def _usual_organ_of_slides(task: Task, replays: Sequence[Replay]) -> float:
+    shares = [r.predictions[-1].measured.organ_over_chance for r in replays if r.inputs is Supervision.SLIDES]
+    # A task learnt from slides alone has the organ in its distance.
+    if task.supervision is Supervision.SLIDES or len(shares) < RECIPE.least_slide_patients:
+        return 0
+    return float(np.quantile(shares, DOUBTFUL_ORGAN_SHARE))
 
 
 def _least_organ_over_chance(task: Task, replays: Sequence[Replay]) -> float:
