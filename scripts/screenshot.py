@@ -38,7 +38,7 @@ def main() -> None:
     name_lab("my lab")
     viewer, dock = open_window(SAMPLE_SLIDE)
     viewer.theme = "dark"
-    dock.settings.choose_task("colon")
+    dock.settings.choose_task("lung")
     dock.analyze()
     save(dock, "screenshot.png")
 

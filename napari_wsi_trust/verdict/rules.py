@@ -71,13 +71,11 @@ class Case:
 
     @property
     def is_unusual(self) -> bool:
-        """Whether it is further from the training data than most held-out cases of its kind were."""
+        """Whether it is further from the training data than most held-out cases were, or may be another organ."""
         limits = self.task.limits
-        if self.measured.inputs is not Supervision.SLIDES:
-            return self.measured.distance > limits.usual_distance
+        of_slides = limits.usual_distance_of_slides if self.measured.inputs is Supervision.SLIDES else None
         may_be_another_organ = self.is_negative and self.measured.organ_over_chance < limits.usual_organ_of_slides
-        is_distant = self.measured.distance > (limits.usual_distance_of_slides or limits.usual_distance)
-        return may_be_another_organ or is_distant
+        return may_be_another_organ or self.measured.distance > (of_slides or limits.usual_distance)
 
     @property
     def is_blurred(self) -> bool:
